@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test lint soak bench manifests pins
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sandbox,dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/readiness demo $(ARGS)
+
+# Each worker has a control plane of its own, and spends most of its time waiting on it.
+test: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.e2e.soak $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python -m tests.bench $(ARGS)
+
+manifests: $(INSTALLED)
+	$(BIN)/python -m tests.chart
+
+pins:
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
