@@ -1,0 +1,1 @@
+"""The pure core. It does no I/O, and the time is always passed in."""

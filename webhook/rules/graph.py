@@ -1,0 +1,267 @@
+"""The rules in force at one moment, as a graph over their gates."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from webhook.rules import digraph
+from webhook.rules.model import Rule
+from webhook.rules.taints import Gate
+
+GateSet = int
+"""One bit for each gate, which keeps the closure of a large graph linear in its edges."""
+
+_REMEMBERED_LABEL_SETS = 1024
+
+
+class Position(NamedTuple):
+    depth: int = 0
+    upstream: GateSet = 0
+
+
+class Step(NamedTuple):
+    """A governing rule, with what it takes to tell whether it is blocked."""
+
+    rule: Rule
+    bit: GateSet
+    upstream: GateSet
+    lacks_dependency: bool
+
+
+class Graph:
+    """Never changes. Everything but the rules in force is worked out when first asked for."""
+
+    def __init__(self, rules: Iterable[Rule], now: float) -> None:
+        self.now = now
+        self.rules = {rule.name: rule for rule in rules}
+        self._sound = {name: rule for name, rule in self.rules.items() if not rule.defects}
+        self._live = {
+            name: rule
+            for name, rule in self._sound.items()
+            if not rule.spec.dry_run and now < rule.expires
+        }
+        self.leaving = self._unused_deletions()
+        """Deleted rules that nothing depends on. They govern no node, and their traces go."""
+        self.in_force = {
+            name: rule for name, rule in self._live.items() if name not in self.leaving
+        }
+        self._governing: dict[tuple[str | None, ...], tuple[Step, ...]] = {}
+
+    def _unused_deletions(self) -> dict[str, Rule]:
+        deleted = {name: rule for name, rule in self.rules.items() if rule.deleting}
+        if not deleted:
+            return {}
+        used = digraph.reach(
+            (name for name in self._live if name not in deleted),
+            lambda name: self._live[name].dependencies if name in self._live else (),
+        )
+        return {name: rule for name, rule in deleted.items() if name not in used}
+
+    def with_rule(self, rule: Rule) -> "Graph":
+        return Graph({**self.rules, rule.name: rule}.values(), self.now)
+
+    def dependents(self, name: str) -> list[str]:
+        """The rules that would keep `name` from being deleted."""
+        named_by: dict[str, list[str]] = {}
+        for rule in self._live.values():
+            for dependency in rule.dependencies:
+                named_by.setdefault(dependency, []).append(rule.name)
+        reached = digraph.reach([name], lambda each: named_by.get(each, ()))
+        return [each for each in reached if each != name and not self.rules[each].deleting]
+
+    @cached_property
+    def valid_until(self) -> float:
+        """When the next rule expires."""
+        expiries = (rule.expires for rule in self.rules.values() if rule.expires > self.now)
+        return min(expiries, default=math.inf)
+
+    @cached_property
+    def gates(self) -> dict[Gate, list[Rule]]:
+        """The gates in force, each with its rules in order of precedence."""
+        gates: dict[Gate, list[Rule]] = {}
+        for rule in sorted(self.in_force.values(), key=lambda rule: rule.precedence):
+            gates.setdefault(rule.gate, []).append(rule)
+        return gates
+
+    @cached_property
+    def known_gates(self) -> frozenset[Gate]:
+        """Also those of dry-run and expired rules, which an edit can bring back."""
+        return frozenset(rule.gate for name, rule in self.rules.items() if name not in self.leaving)
+
+    @cached_property
+    def trials(self) -> dict[str, "Graph"]:
+        """For each dry-run rule, the graph as it would be with that rule in force."""
+        return {
+            name: self.with_rule(rule.enforced())
+            for name, rule in self._sound.items()
+            if rule.spec.dry_run and self.now < rule.expires and not rule.deleting
+        }
+
+    @cached_property
+    def listed_by(self) -> dict[str, list[Rule]]:
+        """The rules in force that list each DaemonSet."""
+        listed: dict[str, list[Rule]] = {}
+        for rule in self.in_force.values():
+            for listing in rule.spec.daemon_sets:
+                listed.setdefault(listing.key, []).append(rule)
+        return listed
+
+    def missing(self, rule: Rule) -> list[str]:
+        return [name for name in rule.dependencies if name not in self._sound]
+
+    def named(self, rule: Rule) -> dict[Gate, str]:
+        """The gates in force that `rule` names, each with the name that it uses."""
+        gate_of = self._gate_of
+        return {gate_of[name]: name for name in rule.dependencies if name in gate_of}
+
+    @cached_property
+    def _gate_of(self) -> dict[str, Gate]:
+        return {name: rule.gate for name, rule in self._sound.items() if rule.gate in self.gates}
+
+    @cached_property
+    def _edges(self) -> dict[Gate, dict[Gate, str]]:
+        edges: dict[Gate, dict[Gate, str]] = {gate: {} for gate in self.gates}
+        for rule in self.in_force.values():
+            if rule.dependencies:
+                edges[rule.gate].update(self.named(rule))
+        return edges
+
+    @cached_property
+    def _component(self) -> dict[Gate, int]:
+        return digraph.components(self._edges)
+
+    def cyclic(self, rule: Rule) -> list[Gate]:
+        """The gates that `rule`, which is in force, names and that lead back to its own."""
+        own = self._component[rule.gate]
+        return [gate for gate in self.named(rule) if self._component[gate] == own]
+
+    @cached_property
+    def rules_on_cycles(self) -> list[Rule]:
+        component = self._component
+        looped = {
+            component[gate]
+            for gate, targets in self._edges.items()
+            if any(component[target] == component[gate] for target in targets)
+        }
+        return [rule for rule in self.in_force.values() if component[rule.gate] in looped]
+
+    def cycle(self, rule: Rule, through: Gate) -> list[str]:
+        """The names around a shortest cycle that leaves `rule` for the gate `through`."""
+        gates = digraph.shortest_path(self._edges, through, rule.gate)
+        path = [rule.name, self.named(rule)[through]]
+        for gate, target in itertools.pairwise(gates):
+            # The edge may belong to another rule of the gate than the one that was named.
+            owner = next(each.name for each in self.gates[gate] if target in self.named(each))
+            if owner != path[-1]:
+                path[-1] += f" (same taint as {owner})"
+            path.append(self._edges[gate][target])
+        if path[-1] != rule.name:
+            path[-1] += f" (same taint as {rule.name})"
+        return path
+
+    def rivals(self, rule: Rule) -> list[Rule]:
+        """The rules in conflict: same gate and priority, and one node could match both."""
+        return [
+            other
+            for other in self.gates.get(rule.gate, ())
+            if other.name != rule.name
+            and other.spec.priority == rule.spec.priority
+            and other.spec.node_selector.overlaps(rule.spec.node_selector)
+        ]
+
+    @cached_property
+    def _order(self) -> list[Gate]:
+        """Upstream first. The gates that `"*"` waits for come before all others."""
+        return sorted(self._component, key=lambda gate: gate in self._late)
+
+    @cached_property
+    def _late(self) -> set[Gate]:
+        """The gates that have a `"*"` rule, and those downstream of one."""
+        late = {rule.gate for rule in self.in_force.values() if rule.runs_last}
+        for gate in self._component:
+            if late and any(target in late for target in self._acyclic(gate, self._edges[gate])):
+                late.add(gate)
+        return late
+
+    def _acyclic(self, gate: Gate, targets: Iterable[Gate]) -> list[Gate]:
+        own = self._component[gate]
+        return [target for target in targets if self._component[target] != own]
+
+    @cached_property
+    def _numbered(self) -> list[Gate]:
+        """In the order that the rules were given, so that `with_rule` moves no gate's bit."""
+        return list(dict.fromkeys(rule.gate for rule in self.rules.values()))
+
+    @cached_property
+    def bit(self) -> dict[Gate, GateSet]:
+        return {gate: 1 << index for index, gate in enumerate(self._numbered)}
+
+    def members(self, gates: GateSet) -> Iterator[Gate]:
+        while gates:
+            lowest = gates & -gates
+            yield self._numbered[lowest.bit_length() - 1]
+            gates ^= lowest
+
+    def waits_for(self, rule: Rule) -> list[Gate]:
+        """The gates directly upstream. Rules on a cycle ignore the edges within it."""
+        gates = self._acyclic(rule.gate, self.named(rule))
+        if rule.runs_last:
+            gates = [gate for gate in gates if gate in self._late]
+            gates += self._order[: len(self._order) - len(self._late)]
+        return gates
+
+    @cached_property
+    def position(self) -> dict[str, Position]:
+        """The depth and upstream of each rule in force."""
+        positions = {}
+        depths: dict[Gate, int] = {}
+        closures = dict(self.bit)
+        for gate in self._order:
+            for rule in self.gates[gate]:
+                depth, upstream = int(bool(rule.spec.depends_on)), 0
+                for target in self.waits_for(rule):
+                    depth = max(depth, depths[target] + 1)
+                    upstream |= closures[target]
+                positions[rule.name] = Position(depth, upstream)
+                depths[gate] = max(depth, depths.get(gate, 0))
+                closures[gate] |= upstream
+        return positions
+
+    def depth(self, rule: Rule) -> int:
+        """For a rule that is not in force, the depth that it would have if that is known."""
+        position = self.trials.get(rule.name, self).position.get(rule.name)
+        return position.depth if position else 0
+
+    def governor(self, gate: Gate, labels: Mapping[str, str]) -> Rule | None:
+        for rule in self.gates.get(gate, ()):
+            if rule.spec.node_selector.matches(labels):
+                return rule
+        return None
+
+    @cached_property
+    def _selector_keys(self) -> tuple[str, ...]:
+        rules = self.in_force.values()
+        return tuple({key for rule in rules for key in rule.spec.node_selector.allowed})
+
+    def governing(self, labels: Mapping[str, str]) -> tuple[Step, ...]:
+        """The rule that governs each gate on a node with these labels, upstream first."""
+        relevant = tuple(map(labels.get, self._selector_keys))
+        steps = self._governing.get(relevant)
+        if steps is None:
+            if len(self._governing) == _REMEMBERED_LABEL_SETS:
+                self._governing.clear()
+            governors = (self.governor(gate, labels) for gate in self._order)
+            steps = tuple(self._steps[rule.name] for rule in governors if rule)
+            self._governing[relevant] = steps
+        return steps
+
+    @cached_property
+    def _steps(self) -> dict[str, Step]:
+        return {
+            name: Step(
+                rule, self.bit[rule.gate], self.position[name].upstream, bool(self.missing(rule))
+            )
+            for name, rule in self.in_force.items()
+        }

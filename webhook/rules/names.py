@@ -1,0 +1,41 @@
+"""The public names: what we write on other people's objects, and what we install."""
+
+from hashlib import sha256
+
+APP = "node-readiness-webhook"
+NAMESPACE = "readiness-system"
+
+GROUP = "readiness.node.x-k8s.io"
+API_VERSION = f"{GROUP}/v1alpha1"
+RULE_KIND = "NodeReadinessRule"
+POLICY_KIND = "NodeReadinessPolicy"
+POLICY_NAME = "default"
+FINALIZER = f"{GROUP}/cleanup-taints"
+
+TAINT_PREFIXES = (
+    "readiness.k8s.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+)
+
+RECORD = "readiness.k8s.io/record"
+MARK_PREFIX = "readiness.k8s.io/bootstrap-completed-"
+GO_SIGNAL_PREFIX = "active.readiness.k8s.io/"
+EXEMPT_LABEL = "readiness.k8s.io/exempt"
+ALIAS_LABEL = "readiness.k8s.io/alias"
+
+ADDED_TOLERATIONS = "readiness.k8s.io/added-tolerations"
+SCHEDULING_GATE = "readiness.k8s.io/ordering"
+GATED_LABEL = "readiness.k8s.io/gated"
+
+LABEL_LENGTH = 63
+
+
+def hashed(text: str, seed: str) -> str:
+    """`text-HASH`, cut to fit a label."""
+    suffix = sha256(seed.encode()).hexdigest()[:8]
+    return f"{text[: LABEL_LENGTH - len(suffix) - 1]}-{suffix}"
+
+
+def go_signal(rule: str) -> str:
+    return GO_SIGNAL_PREFIX + (rule if len(rule) <= LABEL_LENGTH else hashed(rule, rule))

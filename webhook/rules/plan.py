@@ -1,0 +1,151 @@
+"""From verdicts to the node as it should be, and to the one patch that makes it so."""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from webhook.rules import names
+from webhook.rules.graph import Graph
+from webhook.rules.model import Rule
+from webhook.rules.node import NO_RECORD, Node, Record
+from webhook.rules.state import Reason, State, Verdicts, World, is_joining
+from webhook.rules.taints import Gate, Taint
+from webhook.rules.wire import Json
+
+_REALLY_PASSED = (Reason.MET, Reason.MARKED)
+
+
+def reconciled(graph: Graph, node: Node, verdicts: Verdicts, world: World) -> Node:
+    held = {gate: verdict.hold for gate, verdict in verdicts.items() if verdict.hold}
+    ours = verdicts.keys() | node.record.held.keys() | gates_on(node, graph.leaving.values())
+    taints = {gate: each for gate, each in node.taints.items() if gate in held or gate not in ours}
+    taints.update(_lacking(node, verdicts, held, world))
+
+    cordon = any(hold.cordon and verdicts[gate].rule.spec.cordon for gate, hold in held.items())
+    cordoned_by_others = node.unschedulable and not node.record.cordoned
+    passed = tuple(gate for gate in _passed(node, verdicts, world.now) if gate in graph.known_gates)
+    return replace(
+        node,
+        labels=_with_go_signals(node, verdicts),
+        marks=_marks(graph, node, verdicts),
+        record=Record(held, passed, cordoned=cordon and not cordoned_by_others),
+        taints=taints,
+        unschedulable=cordon or cordoned_by_others,
+    )
+
+
+def admitted(node: Node, verdicts: Verdicts, world: World) -> Node:
+    """What admission may do, which is to add the holds of a joining node and nothing else.
+
+    NodeRestriction judges the mutated object, and would refuse a kubelet's node over a label.
+    """
+    held = {gate: each.hold for gate, each in verdicts.items() if each.hold and each.hold.joining}
+    record = node.record
+    passed = _passed(node, verdicts, world.now) if node.created is None else record.passed
+    return replace(
+        node,
+        record=Record(record.held | held, passed, record.cordoned),
+        taints=node.taints | _lacking(node, verdicts, held, world),
+    )
+
+
+def cleaned(node: Node, rules: Iterable[Rule]) -> Node:
+    """The node without a trace of us."""
+    ours = node.record.held.keys() | gates_on(node, rules)
+    labels = _with_go_signals(node, {})
+    return replace(
+        node,
+        labels={key: value for key, value in labels.items() if key != names.ALIAS_LABEL},
+        marks={},
+        record=NO_RECORD,
+        taints={gate: taint for gate, taint in node.taints.items() if gate not in ours},
+        unschedulable=node.unschedulable and not node.record.cordoned,
+    )
+
+
+def admission_missed(node: Node, wanted: Node) -> bool:
+    return any(
+        hold.joining and gate not in node.record.held and gate not in node.taints
+        for gate, hold in wanted.record.held.items()
+    )
+
+
+def merge_patch(node: Node, wanted: Node) -> Json:
+    """Taints can only be written as a whole list, so the version guards everyone else's."""
+    metadata: Json = {"resourceVersion": node.version}
+    annotations = _difference(node.marks, wanted.marks)
+    if wanted.record != node.record:
+        annotations[names.RECORD] = wanted.record.encode()
+    if annotations:
+        metadata["annotations"] = annotations
+    if wanted.labels != node.labels:
+        metadata["labels"] = _difference(node.labels, wanted.labels)
+    spec: Json = {}
+    if wanted.taints != node.taints:
+        spec["taints"] = msgspec.to_builtins(list(wanted.taints.values()))
+    if wanted.unschedulable != node.unschedulable:
+        spec["unschedulable"] = wanted.unschedulable
+    return {"metadata": metadata, "spec": spec}
+
+
+def _difference(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str | None]:
+    changed = {key: value for key, value in after.items() if before.get(key) != value}
+    return {**dict.fromkeys(before.keys() - after.keys()), **changed}
+
+
+def gates_on(node: Node, rules: Iterable[Rule]) -> set[Gate]:
+    """The taints that these rules answer for, even if we never got to record them."""
+    return {
+        rule.gate
+        for rule in rules
+        if not (rule.defects or rule.spec.dry_run) and rule.spec.node_selector.matches(node.labels)
+    }
+
+
+def _lacking(
+    node: Node, verdicts: Verdicts, held: Iterable[Gate], world: World
+) -> dict[Gate, Taint]:
+    return {
+        gate: verdicts[gate].rule.taint
+        for gate in held
+        if gate not in node.taints and gate not in world.unprotected
+    }
+
+
+def _passed(node: Node, verdicts: Verdicts, now: float) -> tuple[Gate, ...]:
+    """Without this, a young node that fell sick would count as joining and escape the budget."""
+    met = Reason.MET
+    return node.record.passed + tuple(
+        gate
+        for gate, verdict in verdicts.items()
+        if verdict.reason is met
+        and gate not in node.record.passed
+        and (gate in node.record.held or is_joining(verdict.rule, node, now))
+    )
+
+
+def _marks(graph: Graph, node: Node, verdicts: Verdicts) -> dict[str, str]:
+    marks = dict(node.marks)
+    for rule in graph.leaving.values():
+        for mark in rule.marks:
+            marks.pop(mark, None)
+    for gate, verdict in verdicts.items():
+        if verdict.reason in _REALLY_PASSED:
+            for rule in graph.gates[gate]:
+                if (
+                    rule.bootstrap_only
+                    and rule.marks.isdisjoint(marks)
+                    and rule.spec.node_selector.matches(node.labels)
+                ):
+                    marks[rule.mark] = f'{{"rule-name":"{rule.name}"}}'
+    return marks
+
+
+def _with_go_signals(node: Node, verdicts: Verdicts) -> dict[str, str]:
+    prefix, active = names.GO_SIGNAL_PREFIX, State.ACTIVE
+    labels = {key: value for key, value in node.labels.items() if not key.startswith(prefix)}
+    for verdict in verdicts.values():
+        if verdict.state is active and verdict.rule.go_signal:
+            labels[verdict.rule.go_signal] = "true"
+    return labels
