@@ -1,0 +1,161 @@
+"""The `kubernetes` asyncio client, with raw bodies: its typed models cost 50 KB a node."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from urllib.parse import urlencode
+from urllib.request import getproxies
+
+import aiohttp
+import msgspec
+import yaml
+from kubernetes.aio.client import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+from kubernetes.aio.config import ConfigException, load_incluster_config, load_kube_config
+
+from webhook.cluster.errors import ApiError
+from webhook.rules.names import APP
+from webhook.rules.wire import Json, Wire
+
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+# For answers that we do not read, ask for what is cheapest for the API server to write.
+_UNREAD = "application/vnd.kubernetes.protobuf,application/json"
+
+TIMEOUT_SECONDS = 10
+_PAGE_SIZE = 250
+_PAGE_TIMEOUT_SECONDS = 30
+
+Params = Mapping[str, str]
+
+
+class _PageMeta(Wire, frozen=True):
+    resource_version: str = ""
+    next: str = msgspec.field(name="continue", default="")
+
+
+class Page(Wire, frozen=True):
+    metadata: _PageMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class Client:
+    def __init__(
+        self, configuration: Configuration, reload_credentials: Callable[[], Awaitable[object]]
+    ) -> None:
+        # A watch keeps its connection, and the callers bound their own concurrency.
+        configuration.connection_pool_maxsize = 0
+        configuration.client_session_kwargs = {
+            "read_bufsize": 2**16,
+            # With this on, aiohttp looks for proxies in a thread on every request.
+            "trust_env": "https" in getproxies() and "//127." not in configuration.host,
+        }
+        self._configuration = configuration
+        self._reload_credentials = reload_credentials
+        self._rest = RESTClientObject(configuration)
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        params: Params | None = None,
+        headers: Params | None = None,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Anything but a 2xx answer, a broken or silent connection included, is an ApiError."""
+        host = self._configuration.host
+        sent = {"User-Agent": APP, "Accept-Encoding": "identity", **(headers or {})}
+        for auth in (await self._configuration.auth_settings()).values():
+            sent["Authorization"] = auth["value"]  # type: ignore[index]
+        url = f"{host}{path}?{urlencode(params)}" if params else host + path
+        limit = aiohttp.ClientTimeout(total=timeout, ceil_threshold=float("inf"))
+        try:
+            answer = await self._rest.request(method, url, sent, body, _request_timeout=limit)
+            async with answer.response as response:
+                if response.status == 401:
+                    with suppress(ConfigException, OSError):
+                        await self._reload_credentials()
+                if response.status >= 300:
+                    retry_after = response.headers.get("Retry-After", "")
+                    raise ApiError.parse(response.status, await response.read(), retry_after)
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = str(error) or f"no answer in {timeout:.0f} s"
+            raise ApiError(0, f"cannot reach the API server at {host}: {cause}") from error
+
+    async def request(self, method: str, path: str, body: Any = None, **options: Any) -> bytes:
+        async with self.open(method, path, body, **options) as response:
+            return await response.read()
+
+    async def get(self, path: str, **options: Any) -> Json:
+        return msgspec.json.decode(await self.request("GET", path, **options), type=Json)
+
+    async def find(self, path: str) -> Json | None:
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.gone:
+                return None
+            raise
+
+    async def save(self, collection: str, document: Json, **options: Any) -> Json:
+        """Create `document`, or replace the version that it names. Losing a race is a conflict."""
+        metadata = document["metadata"]
+        if metadata.get("resourceVersion"):
+            raw = await self.request("PUT", f"{collection}/{metadata['name']}", document, **options)
+        else:
+            raw = await self.request("POST", collection, document, **options)
+        return msgspec.json.decode(raw, type=Json)
+
+    async def patch(self, path: str, patch: Any, kind: str = MERGE) -> None:
+        await self.request("PATCH", path, patch, headers={"Content-Type": kind, "Accept": _UNREAD})
+
+    async def pages(self, path: str, params: Params | None = None) -> AsyncIterator[Page]:
+        paging = {**(params or {}), "limit": str(_PAGE_SIZE)}
+        while True:
+            raw = await self.request("GET", path, params=paging, timeout=_PAGE_TIMEOUT_SECONDS)
+            page = msgspec.json.decode(raw, type=Page)
+            yield page
+            if not page.metadata.next:
+                return
+            paging["continue"] = page.metadata.next
+
+    async def items(self, path: str, params: Params | None = None) -> AsyncIterator[msgspec.Raw]:
+        async for page in self.pages(path, params):
+            for item in page.items or ():
+                yield item
+
+    async def close(self) -> None:
+        await self._rest.close()
+
+
+@asynccontextmanager
+async def connect(
+    kubeconfig: str | None = None, context: str | None = None
+) -> AsyncIterator[Client]:
+    """Use the given kubeconfig, or KUBECONFIG, or the pod's account, or ~/.kube/config."""
+    configuration = Configuration()
+    path = kubeconfig or os.environ.get("KUBECONFIG")
+
+    async def load() -> None:
+        if not (path or context) and "KUBERNETES_SERVICE_HOST" in os.environ:
+            load_incluster_config(configuration)
+        else:
+            await load_kube_config(path, context, configuration, persist_config=False)
+
+    try:
+        await load()
+        client = Client(configuration, load)
+    except (ConfigException, OSError, ValueError, TypeError, yaml.YAMLError) as error:
+        where = path or "the default kubeconfig"
+        advice = "Set KUBECONFIG, or pass --kubeconfig and --context."
+        raise ApiError(0, f"no usable cluster in {where}: {error} {advice}") from error
+    try:
+        yield client
+    finally:
+        await client.close()

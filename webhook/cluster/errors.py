@@ -1,0 +1,44 @@
+"""What can go wrong with a request, and how long to wait before the next."""
+
+import random
+
+import msgspec
+
+from webhook.rules.wire import Wire
+
+
+class Status(Wire, frozen=True):
+    code: int = 0
+    message: str = ""
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        """The HTTP status, or 0 if there was no answer."""
+        self.retry_after = retry_after
+
+    @classmethod
+    def parse(cls, status: int, body: bytes, retry_after: str) -> "ApiError":
+        try:
+            message = msgspec.json.decode(body, type=Status).message
+        except ValueError:
+            # Plain text, or the message inside a protobuf envelope.
+            message = "".join(filter(str.isprintable, body[:500].decode(errors="ignore")))
+        seconds = int(retry_after) if retry_after.isdecimal() else 0
+        return cls(status, message or f"HTTP {status}", seconds)
+
+    @property
+    def gone(self) -> bool:
+        return self.status == 404
+
+    @property
+    def conflict(self) -> bool:
+        return self.status == 409
+
+
+def backoff(failures: int, error: Exception | None = None, ceiling: float = 10) -> float:
+    """Seconds to wait: doubling, with jitter, and never less than the server asked for."""
+    own = min(ceiling, 0.1 * 2.0 ** min(failures, 20)) * random.uniform(0.7, 1)
+    return max(own, error.retry_after if isinstance(error, ApiError) else 0)

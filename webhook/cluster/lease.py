@@ -1,0 +1,135 @@
+"""Leader election on a Lease.
+
+It is ours because the leader must be able to ask, before each write, whether its term still
+holds, and because a watch lets a follower take a released Lease at once.
+"""
+
+import asyncio
+import logging
+import secrets
+import socket
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from webhook import metrics
+from webhook.cluster import paths
+from webhook.cluster.client import JSON_PATCH, Client
+from webhook.cluster.errors import ApiError, backoff
+from webhook.cluster.watch import Watch, Whole, named
+from webhook.rules.names import APP
+from webhook.rules.wire import Json, dig
+
+log = logging.getLogger(__name__)
+
+DURATION_SECONDS = 12
+_TERM_SECONDS = 9
+"""The leader stops writing this long after its last renewal, well before another may start."""
+_RENEW_SECONDS = 2
+
+
+def live_holder(lease: Json | None, now: float) -> str | None:
+    """For reports. Replicas go by their own clocks instead, which need not agree."""
+    holder, renewed = dig(lease, "spec", "holderIdentity"), dig(lease, "spec", "renewTime")
+    if not (holder and renewed):
+        return None
+    age = now - datetime.fromisoformat(renewed).timestamp()
+    return str(holder) if age < (dig(lease, "spec", "leaseDurationSeconds") or 0) else None
+
+
+class Election:
+    def __init__(self, client: Client, namespace: str) -> None:
+        self._client = client
+        self._leases = paths.within(paths.LEASES, namespace)
+        self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._term_ends = 0.0
+        self._seen: Json | None = None
+        self._seen_at = time.monotonic()
+        self._vacated = asyncio.Event()
+
+    def leads(self) -> bool:
+        return time.monotonic() < self._term_ends
+
+    async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Run `lead` for each term that we win. When cancelled, hand the Lease over."""
+        watch = Watch(self._client, self._leases, Whole.decode, named(APP))
+        watch.listeners.append(self._lease_changed)
+        watch.start()
+        try:
+            while True:
+                while not await self._try_to_hold():
+                    await self._pause(_RENEW_SECONDS / 2)
+                await self._serve_term(lead)
+        finally:
+            watch.stop()
+            await self._release()
+
+    async def _serve_term(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        log.info("leading", extra={"identity": self._identity})
+        metrics.leader.set(1)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                leading = tasks.create_task(lead())
+                while self.leads():
+                    await self._pause(_RENEW_SECONDS)
+                    # A lapsed term is never resumed: another leader may have come and gone.
+                    if self.leads():
+                        await self._try_to_hold(renewing=True)
+                leading.cancel()
+        finally:
+            metrics.leader.set(0)
+            log.info("no longer leading")
+
+    def _lease_changed(self, _: Whole | None, new: Whole | None) -> None:
+        if not (new and dig(new.document, "spec", "holderIdentity")):
+            self._vacated.set()
+
+    async def _pause(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._vacated.wait(), seconds)
+        self._vacated.clear()
+
+    async def _try_to_hold(self, renewing: bool = False) -> bool:
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(_RENEW_SECONDS * 1.5):
+                lease = await self._client.find(f"{self._leases}/{APP}")
+                if lease != self._seen:
+                    self._seen, self._seen_at = lease, time.monotonic()
+                holder = dig(lease, "spec", "holderIdentity")
+                lapsed = time.monotonic() - self._seen_at > DURATION_SECONDS
+                if holder and holder != self._identity and not lapsed:
+                    self._term_ends = 0
+                    return False
+                await self._client.save(self._leases, self._claim(lease))
+        except (ApiError, TimeoutError) as error:
+            if not (isinstance(error, ApiError) and error.conflict):
+                log.warning("cannot write the Lease: %s", str(error) or "timed out")
+                await asyncio.sleep(backoff(0, error))
+            return False
+        if self.leads() or not renewing:
+            self._term_ends = began + _TERM_SECONDS
+        return self.leads()
+
+    def _claim(self, lease: Json | None) -> Json:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = dict(dig(lease, "spec") or {})
+        if spec.get("holderIdentity") != self._identity:
+            transitions = spec.get("leaseTransitions", -1) + 1
+            spec |= {"acquireTime": now, "leaseTransitions": transitions}
+        spec |= {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": DURATION_SECONDS,
+            "renewTime": now,
+        }
+        return {"metadata": dig(lease, "metadata") or {"name": APP}, "spec": spec}
+
+    async def _release(self) -> None:
+        self._term_ends = 0
+        ours = {"op": "test", "path": "/spec/holderIdentity", "value": self._identity}
+        vacate = {"op": "replace", "path": "/spec/holderIdentity", "value": ""}
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_RENEW_SECONDS):
+                await self._client.patch(f"{self._leases}/{APP}", [ours, vacate], JSON_PATCH)

@@ -1,0 +1,112 @@
+"""The rules that were admitted a moment ago and may not be stored yet.
+
+They live in one ConfigMap that is swapped by resourceVersion, so of two racing writes the
+second always sees the first, through whichever replica it came.
+"""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from webhook.cluster import paths
+from webhook.cluster.client import METADATA_LIST, Client, Page
+from webhook.cluster.watch import Stub, Watch
+from webhook.rules.model import Rule, Spec
+from webhook.rules.names import APP
+from webhook.rules.wire import Json, Meta, dig
+
+LIFETIME_SECONDS = 15
+"""Longer than another webhook may hold the write up by default, which is 10 s."""
+
+
+class Reservation(Struct, frozen=True):
+    name: str
+    uid: str
+    generation: int
+    spec: Spec
+    expires: float
+
+    @classmethod
+    def of(cls, rule: Rule, now: float) -> "Reservation":
+        meta = rule.metadata
+        return cls(meta.name, meta.uid, meta.generation, rule.spec, now + LIFETIME_SECONDS)
+
+    def rule(self, name: str) -> Rule:
+        return Rule(Meta(name=name, uid=self.uid, generation=self.generation), self.spec)
+
+
+class _Book(Struct, frozen=True):
+    pending: list[Reservation] = []
+    floor: int = 0
+    """A resourceVersion at which every reservation dropped as stored can be seen stored."""
+    floor_expires: float = 0
+
+
+class Snapshot(NamedTuple):
+    rules: dict[str, Rule]
+    pending: list[Reservation]
+    floor: int
+    metadata: Json
+
+
+class Reservations:
+    def __init__(self, client: Client, namespace: str, cache: Watch[Rule]) -> None:
+        self._client, self._cache = client, cache
+        self._config_maps = paths.within(paths.CONFIG_MAPS, namespace)
+        self._deleted: dict[str, tuple[Rule, float]] = {}
+        cache.listeners.append(self._note_deletion)
+
+    def _note_deletion(self, old: Rule | None, new: Rule | None) -> None:
+        """A rule that came and went is in no list, and must not be taken for pending."""
+        if old and not (new and new.metadata.uid == old.metadata.uid):
+            now = time.time()
+            self._deleted = {uid: entry for uid, entry in self._deleted.items() if entry[1] > now}
+            self._deleted[old.metadata.uid] = old, now + LIFETIME_SECONDS
+
+    async def read(self) -> Snapshot:
+        """In this order: what has left the reservations by the first read is in the second."""
+        config_map = await self._client.find(f"{self._config_maps}/{APP}")
+        try:
+            book = msgspec.json.decode(dig(config_map, "data", "reservations") or "", type=_Book)
+        except msgspec.DecodeError:
+            book = _Book()
+        now = time.time()
+        floor = book.floor if book.floor_expires > now else 0
+        rules = await self._stored_rules(floor)
+        pending = []
+        for each in book.pending:
+            stored = rules.get(each.name)
+            if stored and stored.metadata.uid == each.uid:
+                landed = stored.metadata.generation >= each.generation
+            else:
+                landed = each.uid in self._deleted
+            if landed and stored:
+                floor = max(floor, int(stored.version))
+            elif not landed and each.expires > now:
+                pending.append(each)
+        return Snapshot(rules, pending, floor, dig(config_map, "metadata") or {"name": APP})
+
+    async def write(self, snapshot: Snapshot, added: list[Reservation]) -> None:
+        """Fails with a conflict if anyone has written since `snapshot` was read."""
+        book = _Book(snapshot.pending + added, snapshot.floor, time.time() + LIFETIME_SECONDS)
+        data = {"reservations": msgspec.json.encode(book).decode()}
+        await self._client.save(self._config_maps, {"metadata": snapshot.metadata, "data": data})
+
+    async def _stored_rules(self, floor: int) -> dict[str, Rule]:
+        """List names and generations only, as statuses grow with the square of the rule count."""
+        params = {"resourceVersion": str(floor), "resourceVersionMatch": "NotOlderThan"}
+        headers = {"Accept": METADATA_LIST}
+        raw = await self._client.request("GET", paths.RULES, params=params, headers=headers)
+        rules, outdated = {}, []
+        for item in msgspec.json.decode(raw, type=Page).items or ():
+            meta = msgspec.json.decode(item, type=Stub).metadata
+            cached = self._cache.items.get(meta.name)
+            if cached and cached.is_at(meta):
+                rules[meta.name] = cached
+            else:
+                outdated.append(self._client.find(paths.of(paths.RULES, meta.name)))
+        fetched = [Rule.parse(each) for each in await asyncio.gather(*outdated) if each]
+        return rules | {rule.name: rule for rule in fetched}

@@ -1,0 +1,180 @@
+"""A cache of one collection, kept current by listing and then watching."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from webhook.cluster.client import Client, Params
+from webhook.cluster.errors import ApiError, Status, backoff
+from webhook.rules.wire import Json, Meta, Wire
+
+log = logging.getLogger(__name__)
+
+# The server ends each watch after this long. One that goes on is silent, whatever its socket says.
+_WATCH_SECONDS = 15
+_SLACK_SECONDS = 5
+_ITEMS_BETWEEN_YIELDS = 16
+
+
+class Keyed(Protocol):
+    @property
+    def key(self) -> str: ...
+    @property
+    def version(self) -> str: ...
+
+
+T = TypeVar("T", bound=Keyed)
+Listener = Callable[[T | None, T | None], None]
+"""Gets an object as it was and as it is. None means that it did not or does not exist."""
+
+
+class Whole(Struct, frozen=True):
+    """An object that is kept with all its fields."""
+
+    key: str
+    version: str
+    document: Json
+
+    @classmethod
+    def decode(cls, raw: Raw) -> "Whole":
+        document = msgspec.json.decode(raw, type=Json)
+        meta = document["metadata"]
+        key = f"{meta['namespace']}/{meta['name']}" if "namespace" in meta else meta["name"]
+        return cls(key, meta["resourceVersion"], document)
+
+
+class _Event(Struct):
+    type: str
+    object: Raw
+
+
+class Stub(Wire, frozen=True):
+    metadata: Meta
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+def named(name: str) -> Params:
+    return {"fieldSelector": f"metadata.name={name}"}
+
+
+class Watch(Generic[T]):
+    def __init__(
+        self, client: Client, path: str, decode: Callable[[Raw], T], params: Params | None = None
+    ) -> None:
+        self._client, self._path, self._decode = client, path, decode
+        self.params = params or {}
+        self.items: dict[str, T] = {}
+        self.listeners: list[Listener[T]] = []
+        self.filled = asyncio.Event()
+        self._listed = asyncio.Event()
+        self._version = ""
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        """List and then watch, dropping any watch that is under way."""
+        self.stop()
+        self._version = ""
+        self._listed.clear()
+        self._task = asyncio.create_task(self._run())
+
+    def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def catch_up(self) -> None:
+        """Return once the cache is no older than this call."""
+        self.start()
+        await self._listed.wait()
+
+    def only(self) -> T | None:
+        return next(iter(self.items.values()), None)
+
+    async def _run(self) -> None:
+        failures = 0
+        clock = asyncio.get_running_loop().time
+        while True:
+            began = clock()
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+                if clock() - began > 1:
+                    failures = 0
+                    continue
+                pause = backoff(failures, ceiling=2)
+            except Exception as error:
+                # 410: our version is too old. 504: it is too new, as after a restore of etcd.
+                if not isinstance(error, ApiError) or error.status in (410, 504):
+                    self._version = ""
+                unexpected = not isinstance(error, ApiError)
+                log.warning("watching %s failed: %s", self._path, error, exc_info=unexpected)
+                failures = 0 if clock() - began > _WATCH_SECONDS else failures
+                pause = backoff(failures, error, ceiling=5)
+            failures += 1
+            await asyncio.sleep(pause)
+
+    async def _list(self) -> None:
+        unseen = set(self.items)
+        async for page in self._client.pages(self._path, self.params):
+            for count, raw in enumerate(page.items or ()):
+                item = self._decode(raw)
+                unseen.discard(item.key)
+                self._put(item)
+                if count % _ITEMS_BETWEEN_YIELDS == 0:
+                    await asyncio.sleep(0)
+        for key in unseen:
+            self._drop(key)
+        self._version = page.metadata.resource_version
+        self.filled.set()
+        self._listed.set()
+
+    async def _watch(self) -> None:
+        params = {
+            **self.params,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(_WATCH_SECONDS),
+        }
+        timeout = _WATCH_SECONDS + _SLACK_SECONDS
+        async with self._client.open("GET", self._path, params=params, timeout=timeout) as response:
+            partial: list[bytes] = []
+            async for chunk in response.content.iter_any():
+                *lines, rest = chunk.split(b"\n")
+                for line in lines:
+                    self._handle(_decode_event(b"".join([*partial, line]) if partial else line))
+                    partial.clear()
+                if rest:
+                    partial.append(rest)
+
+    def _handle(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=Status)
+            raise ApiError(status.code, status.message)
+        if event.type == "BOOKMARK":
+            self._version = msgspec.json.decode(event.object, type=Stub).metadata.resource_version
+            return
+        item = self._decode(event.object)
+        self._version = item.version
+        if event.type == "DELETED":
+            self._drop(item.key)
+        else:
+            self._put(item)
+
+    def _put(self, item: T) -> None:
+        old = self.items.get(item.key)
+        if old is None or old.version != item.version:
+            self.items[item.key] = item
+            for listener in self.listeners:
+                listener(old, item)
+
+    def _drop(self, key: str) -> None:
+        if old := self.items.pop(key, None):
+            for listener in self.listeners:
+                listener(old, None)
