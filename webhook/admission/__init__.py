@@ -1,0 +1,1 @@
+"""The HTTP side: an AdmissionReview in, a verdict or a JSON Patch out."""

@@ -1,0 +1,91 @@
+"""uvicorn, set up so that it never closes a connection that the API server is about to use."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Generator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+DRAIN_SECONDS = 5
+"""After SIGTERM, keep answering while the Service's endpoints catch up, and retire connections."""
+_IDLE_SECONDS = 120
+"""Longer than the API server's own 90 s, so that it is always the one to hang up."""
+_HEAD_SECONDS = 5
+_HEAD_BYTES = 64 * 1024
+
+
+class _Protocol(HttpToolsProtocol):
+    """uvicorn puts no limit on a request's head, nor on the wait for the first one."""
+
+    _head_bytes: int | None = 0
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._close_in(_IDLE_SECONDS)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._close_in(None)
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._completed = False
+        super().data_received(data)
+        if self._head_bytes is not None and not self._completed:
+            if not self._head_bytes:
+                self._close_in(_HEAD_SECONDS)
+            self._head_bytes += len(data)
+            if self._head_bytes > _HEAD_BYTES:
+                self.transport.abort()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        self._close_in(None)
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes, self._completed = 0, True
+        super().on_message_complete()
+
+    def _close_in(self, seconds: float | None) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(seconds, self.transport.abort) if seconds else None
+
+
+class Listener(uvicorn.Server):
+    def __init__(self, app: ASGIApp, host: str, port: int, tls: ssl.SSLContext | None = None):
+        super().__init__(
+            uvicorn.Config(
+                app,
+                http=_Protocol,
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                log_level="error",
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                date_header=False,
+                timeout_keep_alive=_IDLE_SECONDS,
+                timeout_lame_duck=DRAIN_SECONDS if tls else 0,
+                timeout_graceful_shutdown=3,
+                ssl_context_factory=(lambda *_: tls) if tls else None,
+            )
+        )
+        # Bound now, to fail early. Until `listen`, connections are refused and not left hanging.
+        self._socket = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._socket.bind((host, port))
+
+    async def listen(self) -> None:
+        await self.serve([self._socket])
+
+    @contextmanager
+    def capture_signals(self) -> Generator[None, None, None]:
+        """Two listeners share the process, and its owner stops them in turn."""
+        yield

@@ -1,0 +1,51 @@
+"""Taints for a node that is being created, or that a label change brings under a rule."""
+
+import time
+
+import msgspec
+from msgspec.structs import replace
+
+from webhook.admission.review import Answer, Request
+from webhook.cluster.caches import Caches
+from webhook.rules import names, plan, tolerations
+from webhook.rules.node import NO_RECORD, Node, NodeDocument
+from webhook.rules.state import World, evaluate
+from webhook.rules.wire import Json
+
+_decode = msgspec.json.Decoder(NodeDocument).decode
+_RECORD_PATH = "/metadata/annotations/" + names.RECORD.replace("/", "~1")
+
+
+async def admit_node(caches: Caches, request: Request) -> Answer:
+    document = _decode(request.object)
+    sent = node = Node.of(document)
+    graph = caches.graph
+    if not request.updates:
+        # A record that arrives with a new node is a copy of some other node's.
+        node = replace(sent, created=None, record=NO_RECORD)
+        world = World(time.time())
+    elif "system:nodes" in request.user_info.groups:
+        # NodeRestriction would refuse the kubelet's whole update over a taint.
+        return Answer()
+    else:
+        unprotected = tolerations.unprotected(graph, caches.daemon_sets.items)
+        world = World(time.time(), caches.ready_pods.nodes, unprotected=unprotected)
+    wanted = plan.admitted(node, evaluate(graph, node, world), world)
+    return Answer(_patch(document, sent, wanted))
+
+
+def _patch(document: NodeDocument, sent: Node, wanted: Node) -> list[Json]:
+    """Written out, because diffing would take longer than all the rest of the review."""
+    patch: list[Json] = []
+    if len(wanted.taints) != len(sent.taints):
+        taints = list(wanted.taints.values())
+        if document.spec is None:
+            patch.append({"op": "add", "path": "/spec", "value": {}})
+        patch.append({"op": "add", "path": "/spec/taints", "value": taints})
+    if wanted.record != sent.record:
+        if not document.metadata.annotations:
+            patch.append({"op": "add", "path": "/metadata/annotations", "value": {}})
+        record = wanted.record.encode()
+        change = {"op": "add", "value": record} if record else {"op": "remove"}
+        patch.append({"path": _RECORD_PATH, **change})
+    return patch

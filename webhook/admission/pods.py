@@ -1,0 +1,56 @@
+"""The scheduling gate, which holds back the agents that tolerate everything."""
+
+import time
+from contextlib import suppress
+
+import msgspec
+
+from webhook.admission.review import Answer, Request, document, set_fields
+from webhook.cluster import paths
+from webhook.cluster.caches import Caches
+from webhook.cluster.client import Client
+from webhook.cluster.errors import ApiError
+from webhook.rules import names, tolerations
+from webhook.rules.agents import PodDocument, SchedulingGate, decode_pod
+from webhook.rules.node import Node
+from webhook.rules.state import World, evaluate, pod_must_wait
+from webhook.rules.taints import tolerating
+from webhook.rules.wire import Json
+
+
+async def admit_pod(client: Client, caches: Caches, request: Request) -> Answer:
+    pod = decode_pod(request.object)
+    if pod.daemon_set not in caches.graph.listed_by:
+        return Answer()
+    changes: Json = {"spec": {}}
+    if tolerations.injects(caches.graph, pod.daemon_set):
+        # The pod may come from a template that is about to get these.
+        needed = tolerations.needs_to_stay(caches.graph, pod.daemon_set)
+        if (complete := tolerating(pod.spec.tolerations, needed)) != pod.spec.tolerations:
+            changes["spec"]["tolerations"] = msgspec.to_builtins(list(complete))
+    if await _must_wait(client, caches, pod):
+        gates = [*pod.spec.scheduling_gates, SchedulingGate(names.SCHEDULING_GATE)]
+        changes["spec"]["schedulingGates"] = msgspec.to_builtins(list(dict.fromkeys(gates)))
+        changes["metadata"] = {"labels": {names.GATED_LABEL: "true"}}
+    return Answer(set_fields(document(request.object), changes))
+
+
+async def _must_wait(client: Client, caches: Caches, pod: PodDocument) -> bool:
+    def waits_on(node: Node) -> bool:
+        verdicts = evaluate(graph, node, World(time.time(), caches.ready_pods.nodes))
+        return pod_must_wait(graph, pod.daemon_set, verdicts)
+
+    graph = caches.graph
+    served = (rule.gate for rule in graph.listed_by.get(pod.daemon_set, ()))
+    can_wait = any(rule.spec.depends_on for gate in served for rule in graph.gates[gate])
+    # The API server refuses a pod that has both a node name and a scheduling gate.
+    if pod.spec.node_name or not pod.node or not can_wait:
+        return False
+    cached = caches.nodes.items.get(pod.node)
+    if cached and waits_on(cached):
+        return True
+    # The DaemonSet controller may know more than our cache, and letting go cannot be undone.
+    with suppress(ApiError):
+        live = await client.request("GET", paths.of(paths.NODES, pod.node), timeout=1.5)
+        return waits_on(Node.decode(live))
+    return cached is None

@@ -1,0 +1,96 @@
+"""AdmissionReview v1, in and out."""
+
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import jsonpatch
+import msgspec
+from msgspec import Raw
+
+from webhook.rules.wire import Json, Wire
+
+_NULL = Raw(b"null")
+
+
+class User(Wire, frozen=True):
+    username: str = ""
+    groups: tuple[str, ...] = ()
+
+
+class Request(Wire, frozen=True):
+    uid: str
+    operation: str
+    name: str = ""
+    namespace: str = ""
+    user_info: User = User()
+    dry_run: bool = False
+    object: Raw = _NULL
+    old_object: Raw = _NULL
+
+    @property
+    def updates(self) -> bool:
+        return self.operation == "UPDATE"
+
+
+class _Review(Wire, frozen=True):
+    request: Request
+
+
+_decode = msgspec.json.Decoder(_Review).decode
+
+MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+"""What decoding a review, or an object in one, raises for bad input."""
+
+
+def decode_request(body: bytes) -> Request:
+    return _decode(body).request
+
+
+def document(raw: Raw) -> Json:
+    return msgspec.json.decode(raw, type=Json)
+
+
+class Answer(NamedTuple):
+    patch: Sequence[Json] = ()
+    faults: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+    @property
+    def outcome(self) -> str:
+        return "denied" if self.faults else "patched" if self.patch else "allowed"
+
+    def encode(self, request: Request) -> bytes:
+        response: Json = {"uid": request.uid, "allowed": not self.faults}
+        if self.faults:
+            response["status"] = {"code": 403, "message": "\n".join(self.faults)}
+        if self.patch:
+            response["patchType"] = "JSONPatch"
+            response["patch"] = b64encode(msgspec.json.encode(self.patch)).decode()
+        if self.warnings:
+            response["warnings"] = self.warnings
+        return msgspec.json.encode(
+            {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+        )
+
+
+def set_fields(target: Json, changes: Json) -> list[Json]:
+    """The JSON Patch that does what the merge patch `changes` would. Lists are written whole.
+
+    A patch that does not apply fails the request even under `failurePolicy: Ignore`, so each
+    operation is made from what `target` really holds.
+    """
+    return list(_operations(target, changes, []))
+
+
+def _operations(target: Json, changes: Json, parents: list[str]) -> Iterator[Json]:
+    for key, value in changes.items():
+        current = target.get(key)
+        if isinstance(value, dict) and isinstance(current, dict):
+            yield from _operations(current, value, [*parents, key])
+        elif value != current:
+            path = jsonpatch.JsonPointer.from_parts([*parents, key]).path
+            if value is None:
+                yield {"op": "remove", "path": path}
+            else:
+                yield {"op": "add", "path": path, "value": value}

@@ -1,0 +1,37 @@
+"""The toleration policy, with the exemptions that rest on who is asking."""
+
+import msgspec
+
+from webhook.admission.review import Answer, Request, document
+from webhook.cluster.caches import Caches
+from webhook.cluster.watch import Stub
+from webhook.rules import workloads
+from webhook.rules.agents import DaemonSet, decode_pod
+from webhook.rules.wire import dig
+
+_DAEMON_SET_CONTROLLERS = (
+    "system:serviceaccount:kube-system:daemon-set-controller",
+    "system:kube-controller-manager",
+)
+
+
+async def admit_workload(caches: Caches, namespace: str, request: Request) -> Answer:
+    new, user = document(request.object), request.user_info
+    meta, kind = msgspec.json.decode(request.object, type=Stub).metadata, str(new.get("kind"))
+    if "kubernetes.io/config.mirror" in (meta.annotations or {}) and "system:nodes" in user.groups:
+        return Answer()
+    excused = set(workloads.tolerations_of(document(request.old_object)) if request.updates else ())
+    daemon_set = ""
+    if kind == "DaemonSet":
+        daemon_set = DaemonSet.decode(request.object).key
+    elif kind == "Pod" and user.username in _DAEMON_SET_CONTROLLERS:
+        # Anyone can write an owner reference, so it counts only from the controller.
+        daemon_set = decode_pod(request.object).daemon_set
+        # What we added stays in a template after its rule is gone, and must not stop its pods.
+        if owner := caches.daemon_sets.items.get(daemon_set):
+            excused |= owner.added
+    name = meta.name or str(dig(new, "metadata", "generateName"))
+    added = [each for each in workloads.tolerations_of(new) if each not in excused]
+    workload = workloads.Workload(kind, request.namespace, name, added, daemon_set)
+    outcome = workloads.review(workload, caches.graph, caches.policy.tolerations, namespace)
+    return Answer(faults=outcome.faults, warnings=outcome.warnings)
