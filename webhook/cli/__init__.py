@@ -1,0 +1,1 @@
+"""The `readiness` command: one file for each subcommand, and what they share."""

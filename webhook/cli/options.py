@@ -1,0 +1,55 @@
+"""The options and exit codes that commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from webhook.cli.terminal import printable
+from webhook.rules.names import NAMESPACE
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+REFUSED = 1
+
+
+class Failure(click.ClickException):
+    """The command could not run."""
+
+    exit_code = 2
+
+    def format_message(self) -> str:
+        return "\n".join(map(printable, self.message.split("\n")))
+
+
+def cluster_options(command: F) -> F:
+    kubeconfig = click.option("--kubeconfig", metavar="PATH", help="Default: as kubectl.")
+    context = click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
+    return kubeconfig(context(command))
+
+
+namespace_option = click.option(
+    "--namespace",
+    "-n",
+    default=NAMESPACE,
+    show_default=True,
+    metavar="NAME",
+    help="Where the webhook is installed.",
+)
+
+
+def files_option(required: bool = True) -> Callable[[F], F]:
+    return click.option(
+        "--filename",
+        "-f",
+        "paths",
+        multiple=True,
+        required=required,
+        metavar="PATH",
+        help="A YAML or JSON file, a folder of them, or - for standard input. Repeatable.",
+    )
+
+
+def output_option(*others: str) -> Callable[[F], F]:
+    formats = click.Choice(["text", "json", *others])
+    return click.option("--output", "-o", type=formats, default="text", help="Default: text.")

@@ -1,0 +1,103 @@
+import asyncio
+import gc
+import signal
+from functools import partial
+from pathlib import Path
+
+import click
+
+from webhook.admission.app import admission_app, health_app
+from webhook.admission.listener import Listener
+from webhook.admission.tls import Tls
+from webhook.cli.logs import log_as_json
+from webhook.cli.options import Failure, cluster_options, namespace_option
+from webhook.cli.remote import on_cluster
+from webhook.cluster.caches import Caches
+from webhook.cluster.certificates import CertificateKeeper
+from webhook.cluster.client import Client
+from webhook.cluster.lease import Election
+from webhook.reconciler.term import reconcile
+
+_PORT = click.IntRange(1, 65535)
+
+
+@click.command()
+@click.option("--host", default="0.0.0.0", show_default=True, help="Address for both ports.")
+@click.option("--port", type=_PORT, default=8443, show_default=True, help="Webhooks, over TLS.")
+@click.option(
+    "--health-port", type=_PORT, default=8080, show_default=True, help="Probes and metrics."
+)
+@click.option(
+    "--cert-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Serve tls.crt and tls.key from this folder, and leave caBundle to whoever made them.",
+)
+@namespace_option
+@cluster_options
+def serve(
+    host: str,
+    port: int,
+    health_port: int,
+    cert_dir: Path | None,
+    namespace: str,
+    kubeconfig: str | None,
+    context: str | None,
+) -> None:
+    """Run the webhooks, and the reconciler while this replica leads."""
+    log_as_json()
+    on_cluster(kubeconfig, context, partial(_serve, host, port, health_port, cert_dir, namespace))
+
+
+async def _serve(
+    host: str, port: int, health_port: int, cert_dir: Path | None, namespace: str, client: Client
+) -> None:
+    caches, tls, election = Caches(client), Tls(), Election(client, namespace)
+    filled, stopping = asyncio.Event(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+
+    def obstacle() -> str | None:
+        if stopping.is_set():
+            return "shutting down"
+        if not filled.is_set():
+            return "filling the caches"
+        return None if webhooks.started else "waiting for a certificate that is trusted"
+
+    try:
+        health = Listener(health_app(obstacle), host, health_port)
+        webhooks = Listener(admission_app(client, caches, namespace), host, port, tls.context)
+    except OSError as error:
+        raise Failure(
+            f"cannot listen on {host}, ports {port} and {health_port}: {error}"
+        ) from error
+
+    async def admit() -> None:
+        await filled.wait()
+        await tls.loaded.wait()
+        await webhooks.listen()
+
+    async def lead() -> None:
+        await caches.fill()
+        # What is loaded by now stays, and the collector need not walk it during a review.
+        gc.freeze()
+        filled.set()
+        await election.run(partial(reconcile, client, caches, election.leads))
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(health.listen())
+        certificates = tasks.create_task(
+            tls.follow(cert_dir)
+            if cert_dir
+            else CertificateKeeper(client, namespace, tls.serve).run()
+        )
+        admitting, leading = tasks.create_task(admit()), tasks.create_task(lead())
+        await stopping.wait()
+        # The Lease goes at once. The caches stay current for as long as reviews come in.
+        leading.cancel()
+        webhooks.should_exit = True
+        if not webhooks.started:
+            admitting.cancel()
+        await asyncio.wait([admitting, leading])
+        certificates.cancel()
+        caches.stop()
+        health.should_exit = True

@@ -1,0 +1,30 @@
+"""Writing for people. Other people's text is never taken for markup or for a terminal command."""
+
+import json
+import sys
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+STATE_STYLES = {"Ready": "green", "Active": "yellow", "Waiting": "blue", "Deferred": "magenta"}
+
+
+def printable(content: str) -> str:
+    if content.isprintable():
+        return content
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in content)
+
+
+def text(*parts: str | tuple[str, str]) -> Text:
+    """Join plain parts and (content, style) pairs."""
+    styled = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Text.assemble(*((printable(content), style) for content, style in styled))
+
+
+def console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def print_json(report: Any) -> None:
+    sys.stdout.write(json.dumps(report, indent=2) + "\n")

@@ -1,0 +1,1 @@
+"""What the leader does: observe, call the core, write the difference."""

@@ -1,0 +1,79 @@
+"""Taking our scheduling gate off pods whose turn has come."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from webhook.cluster import paths
+from webhook.cluster.caches import Caches
+from webhook.cluster.client import STRATEGIC, Client
+from webhook.cluster.errors import ApiError
+from webhook.cluster.watch import Watch
+from webhook.reconciler.queue import WorkQueue
+from webhook.rules import names
+from webhook.rules.agents import UNGATE, Pod
+from webhook.rules.node import Node
+from webhook.rules.state import World, evaluate, pod_may_go
+
+_WRITERS = 8
+
+
+class PodReconciler:
+    def __init__(self, client: Client, caches: Caches, leads: Callable[[], bool]) -> None:
+        self._client, self._caches = client, caches
+        self._queue = WorkQueue("Pod", self._ungate, leads)
+        self._gated = Watch(client, paths.PODS, Pod.decode, {"labelSelector": names.GATED_LABEL})
+        self._gated.listeners.append(self._pod_changed)
+        self._by_node: defaultdict[str, set[str]] = defaultdict(set)
+
+    async def run(self) -> None:
+        self._gated.start()
+        try:
+            await self._queue.run(_WRITERS)
+        finally:
+            self._gated.stop()
+
+    def node_checked(self, name: str) -> None:
+        node = self._caches.nodes.items.get(name)
+        for key in self._by_node.get(name, ()):
+            if self._may_go(self._gated.items[key], node):
+                self._queue.add(key)
+
+    def graph_changed(self) -> None:
+        """The sweep of nodes comes to all the other pods."""
+        for name in self._by_node.keys() - self._caches.nodes.items.keys():
+            for key in self._by_node[name]:
+                self._queue.add(key)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old:
+            self._by_node[old.node].discard(old.key)
+            if not self._by_node[old.node]:
+                del self._by_node[old.node]
+        if new:
+            self._by_node[new.node].add(new.key)
+            self.node_checked(new.node)
+
+    def _may_go(self, pod: Pod, node: Node | None) -> bool:
+        graph = self._caches.graph
+        if node is None:
+            # It may be about to register again. If not, the DaemonSet controller deletes the pod.
+            return pod.daemon_set not in graph.listed_by or not pod.node
+        verdicts = evaluate(graph, node, World(time.time(), self._caches.ready_pods.nodes))
+        return pod_may_go(graph, pod.daemon_set, node, verdicts)
+
+    async def _ungate(self, key: str) -> None:
+        if (pod := self._gated.items.get(key)) is None:
+            return
+        # Whichever replica gated the pod may have seen a newer node than our cache has.
+        node = None
+        try:
+            if pod.node:
+                node = Node.decode(
+                    await self._client.request("GET", paths.of(paths.NODES, pod.node))
+                )
+        except ApiError as error:
+            if not error.gone:
+                raise
+        if self._may_go(pod, node):
+            await self._client.patch(paths.of(paths.PODS, key), UNGATE, STRATEGIC)

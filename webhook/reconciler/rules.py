@@ -1,0 +1,116 @@
+"""Each rule's finalizer, status and gauges."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from webhook import metrics
+from webhook.cluster import paths
+from webhook.cluster.caches import Caches
+from webhook.cluster.client import JSON_PATCH, Client
+from webhook.reconciler.nodes import NodeReconciler
+from webhook.reconciler.queue import WorkQueue
+from webhook.rules.agents import DaemonSet
+from webhook.rules.model import Rule, StoredStatus
+from webhook.rules.names import FINALIZER
+from webhook.rules.status import rule_status
+from webhook.rules.wire import Json
+
+_STATUS_INTERVAL_SECONDS = 2
+_TICK_SECONDS = 0.1
+
+
+class RuleReconciler:
+    def __init__(
+        self, client: Client, caches: Caches, nodes: NodeReconciler, leads: Callable[[], bool]
+    ) -> None:
+        self._client, self._caches, self._nodes = client, caches, nodes
+        self._queue = WorkQueue("NodeReadinessRule", self._update, leads)
+        self._due: set[str] = set()
+        self._next_write: dict[str, float] = {}
+
+    def everything_changed(self) -> None:
+        self._due.update(self._caches.rules.items)
+
+    def rule_changed(self, old: Rule | None, new: Rule | None) -> None:
+        if new:
+            self._due.add(new.name)
+        elif old:
+            self._next_write.pop(old.name, None)
+            metrics.forget_rule(old.name)
+
+    def daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
+        if not (old and new):
+            self.everything_changed()
+
+    async def run(self, lull: Callable[[], Awaitable[None]]) -> None:
+        self.everything_changed()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._queue.run(workers=1))
+                while True:
+                    await asyncio.sleep(_TICK_SECONDS)
+                    await lull()
+                    self._queue_what_is_due()
+        finally:
+            metrics.forget_fleet()
+
+    def _queue_what_is_due(self) -> None:
+        rules, now = self._caches.rules.items, time.monotonic()
+        metrics.rules_total.set(len(rules))
+        self._due |= self._nodes.ledger.take_touched()
+        self._due &= rules.keys()
+        for name in list(self._due) if self._nodes.complete else ():
+            if self._next_write.get(name, 0) <= now or name in self._caches.graph.leaving:
+                self._due.remove(name)
+                self._queue.add(name)
+
+    async def _update(self, name: str) -> None:
+        rule, ledger = self._caches.rules.items.get(name), self._nodes.ledger
+        if rule is None:
+            return
+        if not self._nodes.complete:
+            self._due.add(name)
+            return
+        graph, finalizers = self._caches.graph, rule.metadata.finalizers
+        if name in graph.leaving:
+            if FINALIZER in finalizers and not ledger.counts[name]["traces"]:
+                await self._set_finalizers(rule, [each for each in finalizers if each != FINALIZER])
+            return
+        nodes, daemon_sets = self._caches.nodes.items, self._caches.daemon_sets.items
+        status = rule_status(graph, rule, ledger, nodes, daemon_sets, time.time())
+        _report(rule, status)
+        if FINALIZER not in finalizers and not rule.deleting:
+            await self._set_finalizers(rule, [*finalizers, FINALIZER])
+        if StoredStatus.of(status) != rule.status:
+            await self._write_status(rule, status)
+
+    async def _set_finalizers(self, rule: Rule, finalizers: list[str]) -> None:
+        patch = {"metadata": {"resourceVersion": rule.version, "finalizers": finalizers}}
+        await self._client.patch(paths.of(paths.RULES, rule.name), patch)
+
+    async def _write_status(self, rule: Rule, status: Json) -> None:
+        if time.monotonic() < self._next_write.get(rule.name, 0):
+            self._due.add(rule.name)
+            return
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": rule.metadata.uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        await self._client.patch(f"{paths.of(paths.RULES, rule.name)}/status", patch, JSON_PATCH)
+        self._next_write[rule.name] = time.monotonic() + _STATUS_INTERVAL_SECONDS
+
+
+def _report(rule: Rule, status: Json) -> None:
+    name, nodes = rule.name, status["nodes"]
+    for state in ("waiting", "active", "ready", "deferred"):
+        metrics.nodes.labels(name, state).set(nodes[state])
+    metrics.overdue.labels(name).set(nodes["overdue"])
+    metrics.rule_ready.labels(name).set(status["conditions"][0]["status"] == "True")
+    metrics.last_reconciliation.labels(name).set_to_current_time()
+    held = nodes["waiting"] + nodes["active"]
+    metrics.rule_nodes.labels(name, "held").set(held)
+    metrics.rule_nodes.labels(name, "released").set(nodes["selected"] - held)
+    metrics.nodes_by_state.labels(name, "ready").set(nodes["selected"] - held)
+    metrics.nodes_by_state.labels(name, "bootstrapping").set(held if rule.bootstrap_only else 0)
+    metrics.nodes_by_state.labels(name, "not_ready").set(0 if rule.bootstrap_only else held)
