@@ -1,0 +1,271 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodereadinessrules.readiness.node.x-k8s.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: readiness.node.x-k8s.io
+  scope: Cluster
+  names:
+    kind: NodeReadinessRule
+    listKind: NodeReadinessRuleList
+    plural: nodereadinessrules
+    singular: nodereadinessrule
+    shortNames: [nrr]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      selectableFields:
+        - jsonPath: .spec.enforcementMode
+        - jsonPath: .spec.taint.key
+        - jsonPath: .spec.dryRun
+      additionalPrinterColumns:
+        - {name: Mode, type: string, jsonPath: .spec.enforcementMode}
+        - {name: Depth, type: integer, jsonPath: .status.depth}
+        - {name: Waiting, type: integer, jsonPath: .status.nodes.waiting}
+        - {name: Active, type: integer, jsonPath: .status.nodes.active}
+        - {name: Ready, type: integer, jsonPath: .status.nodes.ready}
+        - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Taint, type: string, jsonPath: .spec.taint.key, priority: 1}
+        - {name: Effect, type: string, jsonPath: .spec.taint.effect, priority: 1}
+        - {name: Priority, type: integer, jsonPath: .spec.priority, priority: 1}
+        - {name: Overdue, type: integer, jsonPath: .status.nodes.overdue, priority: 1}
+        - {name: Deferred, type: integer, jsonPath: .status.nodes.deferred, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: Holds a taint on the selected nodes until the rule is met and its dependencies are Ready.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              description: Which nodes are held, by which taint, and until when.
+              type: object
+              required: [nodeSelector, taint, enforcementMode]
+              x-kubernetes-validations:
+                - rule: (has(self.conditions) && size(self.conditions) > 0) || (has(self.daemonSets) && size(self.daemonSets) > 0)
+                  message: nothing says when the rule is met. Add conditions or daemonSets.
+              properties:
+                nodeSelector:
+                  description: The nodes that the rule selects. It must name at least one label.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    matchLabels:
+                      description: Labels that a node must have, with these values.
+                      type: object
+                      additionalProperties: {type: string}
+                    matchExpressions:
+                      description: Further tests on a node's labels. All must hold.
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties:
+                          key: {type: string, description: The label to test.}
+                          operator: {type: string, description: "In, NotIn, Exists or DoesNotExist."}
+                          values:
+                            description: For In and NotIn only.
+                            type: array
+                            x-kubernetes-list-type: atomic
+                            items: {type: string}
+                taint:
+                  description: What a held node carries. Its key and effect are the rule's gate. Immutable.
+                  type: object
+                  required: [key, effect]
+                  x-kubernetes-validations:
+                    - rule: >-
+                        self.key == oldSelf.key && self.effect == oldSelf.effect
+                        && (has(self.value) ? self.value : '') == (has(oldSelf.value) ? oldSelf.value : '')
+                      message: it is immutable. Create a new rule, then delete this one.
+                  properties:
+                    key:
+                      description: >-
+                        Starts with readiness.k8s.io/, startup-taint.cluster-autoscaler.kubernetes.io/
+                        or status-taint.cluster-autoscaler.kubernetes.io/.
+                      type: string
+                      maxLength: 253
+                      x-kubernetes-validations:
+                        - rule: self.matches('^(readiness[.]k8s[.]io|(startup|status)-taint[.]cluster-autoscaler[.]kubernetes[.]io)/')
+                          message: >-
+                            not a key that we may manage. Start it with readiness.k8s.io/ or
+                            startup-taint.cluster-autoscaler.kubernetes.io/ or
+                            status-taint.cluster-autoscaler.kubernetes.io/.
+                    value: {type: string, maxLength: 63, description: An optional value for the taint.}
+                    effect:
+                      description: NoExecute also evicts the pods that do not tolerate the taint.
+                      type: string
+                      enum: [NoSchedule, PreferNoSchedule, NoExecute]
+                    timeAdded: {type: string, format: date-time, description: Ignored.}
+                enforcementMode:
+                  description: >-
+                    With bootstrap-only a node passes once and for all. With continuous it is
+                    tainted again whenever the rule is unmet. Immutable.
+                  type: string
+                  enum: [bootstrap-only, continuous]
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: it is immutable. Create a new rule, then delete this one.
+                conditions:
+                  description: The node conditions that meet the rule. Without any, the pods of daemonSets decide.
+                  type: array
+                  maxItems: 32
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, requiredStatus]
+                    properties:
+                      type: {type: string, minLength: 1, maxLength: 316, description: The condition's type.}
+                      requiredStatus:
+                        description: The status that it must have. In YAML, put it in quotes.
+                        type: string
+                        enum: ["True", "False", Unknown]
+                      defaultStatus:
+                        description: Taken as its status while the node lacks it. Unknown if unset. Continuous rules only.
+                        type: string
+                        enum: ["True", "False", Unknown]
+                conditionPolicy:
+                  description: Whether all conditions must hold, the default, or one. anyOf is for continuous rules only.
+                  type: string
+                  enum: [allOf, anyOf]
+                dryRun:
+                  description: Govern no node and change no DaemonSet, but report in status.dryRunResults.
+                  type: boolean
+                dependsOn:
+                  description: The rules whose gates must be Ready first. "*" means run last.
+                  type: array
+                  maxItems: 64
+                  x-kubernetes-list-type: set
+                  items: {type: string, minLength: 1, maxLength: 253}
+                daemonSets:
+                  description: The DaemonSets that make the rule come true. They start in the rule's turn.
+                  type: array
+                  maxItems: 64
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [namespace, name]
+                  items:
+                    type: object
+                    required: [namespace, name]
+                    properties:
+                      namespace: {type: string, minLength: 1, maxLength: 63, description: The DaemonSet's namespace.}
+                      name: {type: string, minLength: 1, maxLength: 253, description: The DaemonSet's name.}
+                      injectTolerations:
+                        description: True if unset. Set it to false where an operator undoes edits to the DaemonSet.
+                        type: boolean
+                priority:
+                  description: Of the rules with one gate that select a node, the highest governs it. 0 if unset.
+                  type: integer
+                  format: int32
+                  minimum: -2147483648
+                  maximum: 2147483647
+                suspend:
+                  description: Keep governing, with the gate open.
+                  type: boolean
+                expiresAt:
+                  description: After this time the rule governs no node.
+                  type: string
+                  format: date-time
+                gracePeriodSeconds:
+                  description: >-
+                    How long a node in service must be unmet before it is tainted. If unset, 0, or
+                    300 for a rule without conditions.
+                  type: integer
+                  format: int32
+                  minimum: 0
+                  maximum: 2147483647
+                maxDisrupted:
+                  description: >-
+                    How many nodes the rule may have out of service at once, as a number or a
+                    percentage, rounded up. If unset, 25% with NoExecute or cordon, else no limit.
+                  x-kubernetes-int-or-string: true
+                cordon:
+                  description: Also cordon a node when taking it out of service.
+                  type: boolean
+                deadlineSeconds:
+                  description: >-
+                    A node held for longer is reported as overdue, and stays held. Also how long a
+                    new node can start joining. 600 if unset.
+                  type: integer
+                  format: int32
+                  minimum: 1
+                  maximum: 2147483647
+            status:
+              description: What the reconciler last saw.
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64, description: The generation that this status describes.}
+                depth: {type: integer, description: "0 without dependencies, else one more than the deepest."}
+                activeSelector: {type: string, description: Selects the nodes on which it is this rule's turn.}
+                tolerations:
+                  description: What a pod that works for this rule must tolerate.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      key: {type: string}
+                      operator: {type: string}
+                      effect: {type: string}
+                nodes:
+                  description: Counts of the nodes that the rule governs.
+                  type: object
+                  properties:
+                    selected: {type: integer, description: "Waiting, active, ready and deferred together."}
+                    waiting: {type: integer, description: Held until a dependency is Ready.}
+                    active: {type: integer, description: Held until the rule is met.}
+                    ready: {type: integer, description: Through the gate.}
+                    deferred: {type: integer, description: "Unmet, but left in service for now."}
+                    overdue: {type: integer, description: Held for longer than deadlineSeconds.}
+                dryRunResults:
+                  description: What a dry-run rule would do.
+                  type: object
+                  properties:
+                    affectedNodes: {type: integer, description: Nodes that it selects.}
+                    taintsToAdd: {type: integer, description: "Nodes that it would taint, within maxDisrupted."}
+                    taintsToRemove: {type: integer, description: Nodes that it would release.}
+                    riskyOperations: {type: integer, description: Nodes that lack one of its conditions.}
+                    summary: {type: string, description: The same in words.}
+                nodeEvaluations:
+                  description: The 20 nodes that have been held longest.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      nodeName: {type: string}
+                      taintStatus: {type: string, description: Present or Absent.}
+                      lastEvaluationTime: {type: string, format: date-time, description: When the hold began.}
+                      conditionResults:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items:
+                          type: object
+                          properties:
+                            type: {type: string}
+                            currentStatus: {type: string}
+                            requiredStatus: {type: string}
+                            defaultStatus: {type: string}
+                conditions:
+                  description: Ready is true once the rule is sound and has been applied to every node.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}

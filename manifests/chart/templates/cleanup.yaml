@@ -1,0 +1,62 @@
+{{- define "readiness.cleanupMetadata" -}}
+name: {{ include "readiness.name" . }}-cleanup
+annotations:
+  helm.sh/hook: pre-delete
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
+{{- $name := include "readiness.name" . -}}
+# The account and its rights exist only while `helm uninstall` runs.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: {{ .Release.Namespace }}
+  {{- include "readiness.cleanupMetadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "readiness.cleanupMetadata" . | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, patch]
+  - apiGroups: [readiness.node.x-k8s.io]
+    resources: [nodereadinessrules]
+    verbs: [get, list, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, delete]
+  - apiGroups: [apps]
+    resources: [deployments, deployments/scale]
+    resourceNames: [{{ $name }}]
+    verbs: [get, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "readiness.cleanupMetadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-cleanup}
+subjects:
+  - {kind: ServiceAccount, namespace: {{ .Release.Namespace }}, name: {{ $name }}-cleanup}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  namespace: {{ .Release.Namespace }}
+  {{- include "readiness.cleanupMetadata" . | nindent 2 }}
+spec:
+  backoffLimit: 3
+  template:
+    spec:
+      restartPolicy: Never
+      serviceAccountName: {{ $name }}-cleanup
+      {{- include "readiness.pod" . | nindent 6 }}
+      containers:
+        - name: cleanup
+          {{- include "readiness.container" . | nindent 10 }}
+          args: [cleanup, --yes, --namespace={{ .Release.Namespace }}]

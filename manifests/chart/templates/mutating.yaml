@@ -1,0 +1,43 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "readiness.webhookMetadata" . | nindent 2 }}
+# All of these fail open: a node must be able to join while we are down. The reconciler repairs.
+webhooks:
+  - name: nodes.readiness.node.x-k8s.io
+    {{- include "readiness.webhook" (list . "/nodes") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [CREATE]}
+  - name: node-labels.readiness.node.x-k8s.io
+    {{- include "readiness.webhook" (list . "/nodes") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+    matchConditions:
+      - name: a-controller-changes-labels
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "readiness.name" . }}'
+          && !('system:nodes' in request.userInfo.groups)
+          && object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})
+  - name: daemonsets.readiness.node.x-k8s.io
+    {{- include "readiness.webhook" (list . "/daemonsets") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    # Whether the owner changed the template is known only once other webhooks have had their turn.
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [CREATE, UPDATE]}
+  - name: pods.readiness.node.x-k8s.io
+    {{- include "readiness.webhook" (list . "/pods") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    matchConditions:
+      - name: owned-by-a-daemonset
+        expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet')

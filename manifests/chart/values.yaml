@@ -1,0 +1,42 @@
+image:
+  # No image is published. Build the Dockerfile, push it, and name it here.
+  repository: localhost/node-readiness-webhook
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 512Mi}
+nodeSelector:
+  kubernetes.io/os: linux
+
+# For clusters where the CNI's rule has dependencies, or the API server cannot reach pods.
+hostNetwork: false
+# With hostNetwork, these must be free on the node.
+ports:
+  webhook: 8443
+  health: 8080
+
+# Helm makes the namespace with --create-namespace. This is for plain manifests.
+createNamespace: false
+
+tolerationPolicy:
+  # Fail refuses workloads with a wildcard or gate toleration while the webhook is down.
+  failurePolicy: Ignore
+
+certManager:
+  # Have cert-manager issue the certificate and fill in caBundle.
+  enabled: false
+  # The issuer must put its CA in the Secret's ca.crt. Left empty, the chart makes a CA.
+  issuerRef: {}
+
+monitoring:
+  # Extra labels on the three objects below, for the operator's selectors.
+  labels: {}
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap with the label that Grafana's sidecar looks for.
+  dashboard: false

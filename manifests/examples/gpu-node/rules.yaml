@@ -1,0 +1,43 @@
+# With no conditions, a rule is met once its DaemonSet's pod is Ready on the node.
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata: {name: cni}
+spec:
+  nodeSelector: {matchLabels: {pool: gpu}}
+  taint: {key: readiness.k8s.io/cni, effect: NoSchedule}
+  enforcementMode: bootstrap-only
+  daemonSets: [{namespace: agents, name: cni}]
+---
+# Storage and the GPU driver both wait for the network, and then start side by side.
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata: {name: storage}
+spec:
+  nodeSelector: {matchLabels: {pool: gpu}}
+  taint: {key: readiness.k8s.io/storage, effect: NoSchedule}
+  enforcementMode: bootstrap-only
+  dependsOn: [cni]
+  daemonSets: [{namespace: agents, name: storage}]
+---
+# This agent reports a node condition, and that is what the rule waits for.
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata: {name: gpu-driver}
+spec:
+  nodeSelector: {matchLabels: {pool: gpu}}
+  taint: {key: readiness.k8s.io/gpu-driver, effect: NoSchedule}
+  enforcementMode: bootstrap-only
+  dependsOn: [cni]
+  daemonSets: [{namespace: agents, name: gpu-driver}]
+  conditions: [{type: example.com/DriverReady, requiredStatus: "True"}]
+---
+# "*" runs last, also after gates that are added later.
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata: {name: validation}
+spec:
+  nodeSelector: {matchLabels: {pool: gpu}}
+  taint: {key: readiness.k8s.io/validation, effect: NoSchedule}
+  enforcementMode: bootstrap-only
+  dependsOn: ["*"]
+  daemonSets: [{namespace: agents, name: validation}]

@@ -1,0 +1,848 @@
+# Rendered from chart/ by `make manifests`. Edit the chart.
+---
+# Source: node-readiness-webhook/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: readiness-system
+
+---
+# Source: node-readiness-webhook/templates/server.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  namespace: readiness-system
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: node-readiness-webhook
+---
+# Source: node-readiness-webhook/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  namespace: readiness-system
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+---
+# Source: node-readiness-webhook/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodereadinesspolicies.readiness.node.x-k8s.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: readiness.node.x-k8s.io
+  scope: Cluster
+  names:
+    kind: NodeReadinessPolicy
+    listKind: NodeReadinessPolicyList
+    plural: nodereadinesspolicies
+    singular: nodereadinesspolicy
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Tolerations, type: string, jsonPath: .spec.tolerations.mode}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: Cluster-wide settings for node readiness. There is one, named default.
+          type: object
+          required: [spec]
+          x-kubernetes-validations:
+            - rule: self.metadata.name == 'default'
+              message: only the policy named "default" is read. Rename it.
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              description: Each part is optional.
+              type: object
+              properties:
+                tolerations:
+                  description: What happens to pods and workloads that tolerate a gate, and so skip the queue.
+                  type: object
+                  properties:
+                    mode:
+                      description: Warn if unset. In YAML, put "Off" in quotes.
+                      type: string
+                      enum: ["Off", Warn, Enforce]
+                    exemptNamespaces:
+                      description: Besides kube-system and the webhook's own.
+                      type: array
+                      maxItems: 1000
+                      x-kubernetes-list-type: set
+                      items: {type: string, minLength: 1, maxLength: 63}
+                selectorKeys:
+                  description: If set, the priorities that rules may have, and the labels that they may select on at each.
+                  type: array
+                  maxItems: 64
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [priority]
+                  items:
+                    type: object
+                    required: [priority, keys]
+                    properties:
+                      priority: {type: integer, format: int32, description: A priority that rules may have.}
+                      keys:
+                        description: The label keys that their selectors may use.
+                        type: array
+                        minItems: 1
+                        maxItems: 64
+                        x-kubernetes-list-type: set
+                        items: {type: string, maxLength: 317}
+                nodeAliases:
+                  description: Names to hand out as the label readiness.k8s.io/alias. The first entry that selects a node names it.
+                  type: array
+                  maxItems: 64
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    required: [nodeSelector, names]
+                    properties:
+                      nodeSelector:
+                        description: The nodes to name. An empty one selects them all.
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        properties:
+                          matchLabels:
+                            description: Labels that a node must have, with these values.
+                            type: object
+                            additionalProperties: {type: string}
+                          matchExpressions:
+                            description: Further tests on a node's labels. All must hold.
+                            type: array
+                            x-kubernetes-list-type: atomic
+                            items:
+                              type: object
+                              required: [key, operator]
+                              properties:
+                                key: {type: string, description: The label to test.}
+                                operator: {type: string, description: "In, NotIn, Exists or DoesNotExist."}
+                                values:
+                                  description: For In and NotIn only.
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                  items: {type: string}
+                      names:
+                        description: Each must be a valid label value.
+                        type: array
+                        minItems: 1
+                        maxItems: 5000
+                        x-kubernetes-list-type: atomic
+                        items: {type: string, maxLength: 63}
+                      order:
+                        description: Which free name comes next, by character code. Ascending if unset.
+                        type: string
+                        enum: [Ascending, Descending, Random]
+                      hashSuffix:
+                        description: When the names run out, use them again as NAME-HASH.
+                        type: boolean
+---
+# Source: node-readiness-webhook/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodereadinessrules.readiness.node.x-k8s.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: readiness.node.x-k8s.io
+  scope: Cluster
+  names:
+    kind: NodeReadinessRule
+    listKind: NodeReadinessRuleList
+    plural: nodereadinessrules
+    singular: nodereadinessrule
+    shortNames: [nrr]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      selectableFields:
+        - jsonPath: .spec.enforcementMode
+        - jsonPath: .spec.taint.key
+        - jsonPath: .spec.dryRun
+      additionalPrinterColumns:
+        - {name: Mode, type: string, jsonPath: .spec.enforcementMode}
+        - {name: Depth, type: integer, jsonPath: .status.depth}
+        - {name: Waiting, type: integer, jsonPath: .status.nodes.waiting}
+        - {name: Active, type: integer, jsonPath: .status.nodes.active}
+        - {name: Ready, type: integer, jsonPath: .status.nodes.ready}
+        - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Taint, type: string, jsonPath: .spec.taint.key, priority: 1}
+        - {name: Effect, type: string, jsonPath: .spec.taint.effect, priority: 1}
+        - {name: Priority, type: integer, jsonPath: .spec.priority, priority: 1}
+        - {name: Overdue, type: integer, jsonPath: .status.nodes.overdue, priority: 1}
+        - {name: Deferred, type: integer, jsonPath: .status.nodes.deferred, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: Holds a taint on the selected nodes until the rule is met and its dependencies are Ready.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              description: Which nodes are held, by which taint, and until when.
+              type: object
+              required: [nodeSelector, taint, enforcementMode]
+              x-kubernetes-validations:
+                - rule: (has(self.conditions) && size(self.conditions) > 0) || (has(self.daemonSets) && size(self.daemonSets) > 0)
+                  message: nothing says when the rule is met. Add conditions or daemonSets.
+              properties:
+                nodeSelector:
+                  description: The nodes that the rule selects. It must name at least one label.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    matchLabels:
+                      description: Labels that a node must have, with these values.
+                      type: object
+                      additionalProperties: {type: string}
+                    matchExpressions:
+                      description: Further tests on a node's labels. All must hold.
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties:
+                          key: {type: string, description: The label to test.}
+                          operator: {type: string, description: "In, NotIn, Exists or DoesNotExist."}
+                          values:
+                            description: For In and NotIn only.
+                            type: array
+                            x-kubernetes-list-type: atomic
+                            items: {type: string}
+                taint:
+                  description: What a held node carries. Its key and effect are the rule's gate. Immutable.
+                  type: object
+                  required: [key, effect]
+                  x-kubernetes-validations:
+                    - rule: >-
+                        self.key == oldSelf.key && self.effect == oldSelf.effect
+                        && (has(self.value) ? self.value : '') == (has(oldSelf.value) ? oldSelf.value : '')
+                      message: it is immutable. Create a new rule, then delete this one.
+                  properties:
+                    key:
+                      description: >-
+                        Starts with readiness.k8s.io/, startup-taint.cluster-autoscaler.kubernetes.io/
+                        or status-taint.cluster-autoscaler.kubernetes.io/.
+                      type: string
+                      maxLength: 253
+                      x-kubernetes-validations:
+                        - rule: self.matches('^(readiness[.]k8s[.]io|(startup|status)-taint[.]cluster-autoscaler[.]kubernetes[.]io)/')
+                          message: >-
+                            not a key that we may manage. Start it with readiness.k8s.io/ or
+                            startup-taint.cluster-autoscaler.kubernetes.io/ or
+                            status-taint.cluster-autoscaler.kubernetes.io/.
+                    value: {type: string, maxLength: 63, description: An optional value for the taint.}
+                    effect:
+                      description: NoExecute also evicts the pods that do not tolerate the taint.
+                      type: string
+                      enum: [NoSchedule, PreferNoSchedule, NoExecute]
+                    timeAdded: {type: string, format: date-time, description: Ignored.}
+                enforcementMode:
+                  description: >-
+                    With bootstrap-only a node passes once and for all. With continuous it is
+                    tainted again whenever the rule is unmet. Immutable.
+                  type: string
+                  enum: [bootstrap-only, continuous]
+                  x-kubernetes-validations:
+                    - rule: self == oldSelf
+                      message: it is immutable. Create a new rule, then delete this one.
+                conditions:
+                  description: The node conditions that meet the rule. Without any, the pods of daemonSets decide.
+                  type: array
+                  maxItems: 32
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, requiredStatus]
+                    properties:
+                      type: {type: string, minLength: 1, maxLength: 316, description: The condition's type.}
+                      requiredStatus:
+                        description: The status that it must have. In YAML, put it in quotes.
+                        type: string
+                        enum: ["True", "False", Unknown]
+                      defaultStatus:
+                        description: Taken as its status while the node lacks it. Unknown if unset. Continuous rules only.
+                        type: string
+                        enum: ["True", "False", Unknown]
+                conditionPolicy:
+                  description: Whether all conditions must hold, the default, or one. anyOf is for continuous rules only.
+                  type: string
+                  enum: [allOf, anyOf]
+                dryRun:
+                  description: Govern no node and change no DaemonSet, but report in status.dryRunResults.
+                  type: boolean
+                dependsOn:
+                  description: The rules whose gates must be Ready first. "*" means run last.
+                  type: array
+                  maxItems: 64
+                  x-kubernetes-list-type: set
+                  items: {type: string, minLength: 1, maxLength: 253}
+                daemonSets:
+                  description: The DaemonSets that make the rule come true. They start in the rule's turn.
+                  type: array
+                  maxItems: 64
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [namespace, name]
+                  items:
+                    type: object
+                    required: [namespace, name]
+                    properties:
+                      namespace: {type: string, minLength: 1, maxLength: 63, description: The DaemonSet's namespace.}
+                      name: {type: string, minLength: 1, maxLength: 253, description: The DaemonSet's name.}
+                      injectTolerations:
+                        description: True if unset. Set it to false where an operator undoes edits to the DaemonSet.
+                        type: boolean
+                priority:
+                  description: Of the rules with one gate that select a node, the highest governs it. 0 if unset.
+                  type: integer
+                  format: int32
+                  minimum: -2147483648
+                  maximum: 2147483647
+                suspend:
+                  description: Keep governing, with the gate open.
+                  type: boolean
+                expiresAt:
+                  description: After this time the rule governs no node.
+                  type: string
+                  format: date-time
+                gracePeriodSeconds:
+                  description: >-
+                    How long a node in service must be unmet before it is tainted. If unset, 0, or
+                    300 for a rule without conditions.
+                  type: integer
+                  format: int32
+                  minimum: 0
+                  maximum: 2147483647
+                maxDisrupted:
+                  description: >-
+                    How many nodes the rule may have out of service at once, as a number or a
+                    percentage, rounded up. If unset, 25% with NoExecute or cordon, else no limit.
+                  x-kubernetes-int-or-string: true
+                cordon:
+                  description: Also cordon a node when taking it out of service.
+                  type: boolean
+                deadlineSeconds:
+                  description: >-
+                    A node held for longer is reported as overdue, and stays held. Also how long a
+                    new node can start joining. 600 if unset.
+                  type: integer
+                  format: int32
+                  minimum: 1
+                  maximum: 2147483647
+            status:
+              description: What the reconciler last saw.
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64, description: The generation that this status describes.}
+                depth: {type: integer, description: "0 without dependencies, else one more than the deepest."}
+                activeSelector: {type: string, description: Selects the nodes on which it is this rule's turn.}
+                tolerations:
+                  description: What a pod that works for this rule must tolerate.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      key: {type: string}
+                      operator: {type: string}
+                      effect: {type: string}
+                nodes:
+                  description: Counts of the nodes that the rule governs.
+                  type: object
+                  properties:
+                    selected: {type: integer, description: "Waiting, active, ready and deferred together."}
+                    waiting: {type: integer, description: Held until a dependency is Ready.}
+                    active: {type: integer, description: Held until the rule is met.}
+                    ready: {type: integer, description: Through the gate.}
+                    deferred: {type: integer, description: "Unmet, but left in service for now."}
+                    overdue: {type: integer, description: Held for longer than deadlineSeconds.}
+                dryRunResults:
+                  description: What a dry-run rule would do.
+                  type: object
+                  properties:
+                    affectedNodes: {type: integer, description: Nodes that it selects.}
+                    taintsToAdd: {type: integer, description: "Nodes that it would taint, within maxDisrupted."}
+                    taintsToRemove: {type: integer, description: Nodes that it would release.}
+                    riskyOperations: {type: integer, description: Nodes that lack one of its conditions.}
+                    summary: {type: string, description: The same in words.}
+                nodeEvaluations:
+                  description: The 20 nodes that have been held longest.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      nodeName: {type: string}
+                      taintStatus: {type: string, description: Present or Absent.}
+                      lastEvaluationTime: {type: string, format: date-time, description: When the hold began.}
+                      conditionResults:
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        items:
+                          type: object
+                          properties:
+                            type: {type: string}
+                            currentStatus: {type: string}
+                            requiredStatus: {type: string}
+                            defaultStatus: {type: string}
+                conditions:
+                  description: Ready is true once the rule is sound and has been applied to every node.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}
+
+
+---
+# Source: node-readiness-webhook/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch, patch]
+  - apiGroups: [readiness.node.x-k8s.io]
+    resources: [nodereadinessrules]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [readiness.node.x-k8s.io]
+    resources: [nodereadinessrules/status]
+    verbs: [patch]
+  - apiGroups: [readiness.node.x-k8s.io]
+    resources: [nodereadinesspolicies]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [node-readiness-webhook]
+    verbs: [list, watch, patch]
+---
+# Source: node-readiness-webhook/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: node-readiness-webhook}
+subjects:
+  - {kind: ServiceAccount, namespace: readiness-system, name: node-readiness-webhook}
+---
+# Source: node-readiness-webhook/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  namespace: readiness-system
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+# RBAC cannot tie create to a name, so that verb has entries of its own.
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [node-readiness-webhook]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [node-readiness-webhook]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [node-readiness-webhook]
+    verbs: [list, watch, update]
+---
+# Source: node-readiness-webhook/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: readiness-system
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: node-readiness-webhook}
+subjects:
+  - {kind: ServiceAccount, namespace: readiness-system, name: node-readiness-webhook}
+
+---
+# Source: node-readiness-webhook/templates/server.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  namespace: readiness-system
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+spec:
+  selector:
+    app.kubernetes.io/name: node-readiness-webhook
+  ports:
+    - {name: webhook, port: 8443, targetPort: webhook}
+    - {name: health, port: 8080, targetPort: health}
+---
+# Source: node-readiness-webhook/templates/server.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  namespace: readiness-system
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: node-readiness-webhook
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: node-readiness-webhook
+    spec:
+      serviceAccountName: node-readiness-webhook
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      priorityClassName: system-cluster-critical
+      # Gate keys are the user's to choose, so only a wildcard covers them all. The first match
+      # counts, which lets the two timed entries move a pod off a dead node.
+      tolerations:
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+        - {operator: Exists}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: node-readiness-webhook
+      containers:
+        - name: server
+          image: "localhost/node-readiness-webhook:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          args:
+            - serve
+            - --host=$(POD_IP)
+            - --namespace=readiness-system
+            - --port=8443
+            - --health-port=8080
+          env:
+            # The pod's own address, so that IPv6 clusters work too.
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+          ports:
+            - {name: webhook, containerPort: 8443}
+            - {name: health, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # OpenSSL loads a key only from a file. In memory, it never reaches a disk.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 8Mi}
+
+---
+# Source: node-readiness-webhook/templates/mutating.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+# All of these fail open: a node must be able to join while we are down. The reconciler repairs.
+webhooks:
+  - name: nodes.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /nodes
+    failurePolicy: Ignore
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [CREATE]}
+  - name: node-labels.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /nodes
+    failurePolicy: Ignore
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+    matchConditions:
+      - name: a-controller-changes-labels
+        expression: >-
+          request.userInfo.username != 'system:serviceaccount:readiness-system:node-readiness-webhook'
+          && !('system:nodes' in request.userInfo.groups)
+          && object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})
+  - name: daemonsets.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /daemonsets
+    failurePolicy: Ignore
+    sideEffects: None
+    # Whether the owner changed the template is known only once other webhooks have had their turn.
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [CREATE, UPDATE]}
+  - name: pods.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /pods
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    matchConditions:
+      - name: owned-by-a-daemonset
+        expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet')
+
+---
+# Source: node-readiness-webhook/templates/validating.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+webhooks:
+  - name: policies.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /policies
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    rules:
+      - apiGroups: [readiness.node.x-k8s.io]
+        apiVersions: [v1alpha1]
+        resources: [nodereadinesspolicies]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      # So that a finalizer can be removed while we are down.
+      - name: spec-changes
+        expression: request.operation == 'CREATE' || object.spec != oldObject.spec
+  - name: rules.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /rules
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    rules:
+      - apiGroups: [readiness.node.x-k8s.io]
+        apiVersions: [v1alpha1]
+        resources: [nodereadinessrules]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      # So that a finalizer can be removed while we are down.
+      - name: spec-changes
+        expression: request.operation == 'CREATE' || object.spec != oldObject.spec
+  - name: rule-deletions.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /rule-deletions
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - apiGroups: [readiness.node.x-k8s.io]
+        apiVersions: [v1alpha1]
+        resources: [nodereadinessrules]
+        operations: [DELETE]
+  - name: pod-tolerations.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /workloads
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, readiness-system]
+    matchConditions:
+      - name: not-us
+        expression: request.userInfo.username != 'system:serviceaccount:readiness-system:node-readiness-webhook'
+      - name: adds-a-wildcard-or-gate-toleration
+        expression: >-
+          object.spec.?tolerations.orValue([]).exists(t,
+          t.?key.orValue('').matches('^(readiness[.]k8s[.]io/|(startup|status)-taint[.]cluster-autoscaler[.]kubernetes[.]io/|$)')
+          && (request.operation == 'CREATE' || !(t in oldObject.spec.?tolerations.orValue([]))))
+  - name: template-tolerations.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /workloads
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [replicationcontrollers]
+        operations: [CREATE, UPDATE]
+      - apiGroups: ["apps"]
+        apiVersions: [v1]
+        resources: [daemonsets, deployments, replicasets, statefulsets]
+        operations: [CREATE, UPDATE]
+      - apiGroups: ["batch"]
+        apiVersions: [v1]
+        resources: [jobs]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, readiness-system]
+    matchConditions:
+      - name: not-us
+        expression: request.userInfo.username != 'system:serviceaccount:readiness-system:node-readiness-webhook'
+      - name: adds-a-wildcard-or-gate-toleration
+        expression: >-
+          object.spec.?template.?spec.?tolerations.orValue([]).exists(t,
+          t.?key.orValue('').matches('^(readiness[.]k8s[.]io/|(startup|status)-taint[.]cluster-autoscaler[.]kubernetes[.]io/|$)')
+          && (request.operation == 'CREATE' || !(t in oldObject.spec.?template.?spec.?tolerations.orValue([]))))
+  - name: cronjob-tolerations.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /workloads
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - apiGroups: ["batch"]
+        apiVersions: [v1]
+        resources: [cronjobs]
+        operations: [CREATE, UPDATE]
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, readiness-system]
+    matchConditions:
+      - name: not-us
+        expression: request.userInfo.username != 'system:serviceaccount:readiness-system:node-readiness-webhook'
+      - name: adds-a-wildcard-or-gate-toleration
+        expression: >-
+          object.spec.?jobTemplate.?spec.?template.?spec.?tolerations.orValue([]).exists(t,
+          t.?key.orValue('').matches('^(readiness[.]k8s[.]io/|(startup|status)-taint[.]cluster-autoscaler[.]kubernetes[.]io/|$)')
+          && (request.operation == 'CREATE' || !(t in oldObject.spec.?jobTemplate.?spec.?template.?spec.?tolerations.orValue([]))))
