@@ -1,0 +1,129 @@
+"""Simulated kubelets. They make their requests as `system:node:<name>` and run no container."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+
+from webhook.cluster import paths
+from webhook.cluster.client import MERGE, STRATEGIC, Client
+from webhook.cluster.errors import ApiError, backoff
+from webhook.cluster.watch import Watch, Whole
+from webhook.rules.wire import Json, dig, timestamp
+
+_NOT_READY = "node.kubernetes.io/not-ready"
+
+
+def as_kubelet(node: str) -> dict[str, str]:
+    return {"Impersonate-User": f"system:node:{node}", "Impersonate-Group": "system:nodes"}
+
+
+def condition(kind: str, status: str) -> Json:
+    now = timestamp(time.time())
+    return {"type": kind, "status": status, "lastHeartbeatTime": now, "lastTransitionTime": now}
+
+
+def node_document(name: str, labels: Mapping[str, str]) -> Json:
+    resources = {"cpu": "64", "memory": "256Gi", "pods": "110"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {
+            "name": name,
+            "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **labels},
+        },
+        "spec": {},
+        "status": {
+            "capacity": resources,
+            "allocatable": resources,
+            "conditions": [condition("Ready", "True")],
+        },
+    }
+
+
+class Kubelets:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self.pods = Watch(client, paths.PODS, Whole.decode)
+        self.pods.listeners.append(self._pod_changed)
+        self.start_time: Callable[[Json], float | None] = lambda pod: 0
+        """How long a pod takes to become Ready. With None it runs, but stays unready."""
+        self._chores: dict[tuple[str, bool], asyncio.Task[None]] = {}
+
+    async def register(self, document: Json) -> Json:
+        """Create the node as its kubelet would, and return it as it was born."""
+        name = document["metadata"]["name"]
+        born = await self._client.save(paths.NODES, document, headers=as_kubelet(name))
+        await self._lift_not_ready(born)
+        return born
+
+    async def _lift_not_ready(self, node: Json) -> None:
+        """The node lifecycle controller's part. It would evict from nodes that send no lease."""
+        path = paths.of(paths.NODES, node["metadata"]["name"])
+        while True:
+            taints = [each for each in node["spec"].get("taints", ()) if each["key"] != _NOT_READY]
+            version = {"resourceVersion": node["metadata"]["resourceVersion"]}
+            try:
+                await self._client.patch(path, {"metadata": version, "spec": {"taints": taints}})
+                return
+            except ApiError as error:
+                if not error.conflict:
+                    raise
+                node = await self._client.get(path)
+
+    async def report(self, node: str, conditions: Mapping[str, str]) -> None:
+        patch = {"status": {"conditions": [condition(*each) for each in conditions.items()]}}
+        headers = {**as_kubelet(node), "Content-Type": STRATEGIC}
+        await self._client.request(
+            "PATCH", f"{paths.of(paths.NODES, node)}/status", patch, headers=headers
+        )
+
+    async def set_ready(self, pod: Json, ready: bool) -> None:
+        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}
+        patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
+        headers = {**as_kubelet(pod["spec"]["nodeName"]), "Content-Type": MERGE}
+        await self._client.request("PATCH", f"{_path(pod)}/status", patch, headers=headers)
+
+    def _pod_changed(self, old: Whole | None, new: Whole | None) -> None:
+        if new and dig(new.document, "spec", "nodeName"):
+            meta = new.document["metadata"]
+            chore = meta["uid"], "deletionTimestamp" in meta
+            if chore not in self._chores:
+                self._chores[chore] = asyncio.create_task(self._tend(new.document, chore[1]))
+        elif old and not new:
+            for deleting in (False, True):
+                if task := self._chores.pop((old.document["metadata"]["uid"], deleting), None):
+                    task.cancel()
+
+    async def _tend(self, pod: Json, deleting: bool) -> None:
+        seconds = 0 if deleting else self.start_time(pod)
+        await asyncio.sleep(seconds or 0)
+        for attempt in range(10):
+            with suppress(ApiError):
+                if deleting:
+                    options = {"gracePeriodSeconds": 0}
+                    headers = as_kubelet(pod["spec"]["nodeName"])
+                    await self._client.request("DELETE", _path(pod), options, headers=headers)
+                else:
+                    await self.set_ready(pod, seconds is not None)
+                return
+            await asyncio.sleep(backoff(attempt))
+
+    def stop(self) -> None:
+        self.pods.stop()
+        for task in self._chores.values():
+            task.cancel()
+
+
+def _path(pod: Json) -> str:
+    return paths.of(paths.PODS, f"{pod['metadata']['namespace']}/{pod['metadata']['name']}")
+
+
+@asynccontextmanager
+async def kubelets(client: Client) -> AsyncIterator[Kubelets]:
+    simulated = Kubelets(client)
+    try:
+        await simulated.pods.catch_up()
+        yield simulated
+    finally:
+        simulated.stop()
