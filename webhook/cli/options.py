@@ -38,6 +38,16 @@ namespace_option = click.option(
 )
 
 
+default_namespace_option = click.option(
+    "--namespace",
+    "-n",
+    default="default",
+    show_default=True,
+    metavar="NAME",
+    help="For objects that name none.",
+)
+
+
 def files_option(required: bool = True) -> Callable[[F], F]:
     return click.option(
         "--filename",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import STRATEGIC, Client
-from webhook.cluster.errors import ApiError
+from webhook.cluster.survey import read_node
 from webhook.cluster.watch import Watch
 from webhook.reconciler.queue import WorkQueue
 from webhook.rules import names
@@ -66,14 +66,6 @@ class PodReconciler:
         if (pod := self._gated.items.get(key)) is None:
             return
         # Whichever replica gated the pod may have seen a newer node than our cache has.
-        node = None
-        try:
-            if pod.node:
-                node = Node.decode(
-                    await self._client.request("GET", paths.of(paths.NODES, pod.node))
-                )
-        except ApiError as error:
-            if not error.gone:
-                raise
+        node = await read_node(self._client, pod.node) if pod.node else None
         if self._may_go(pod, node):
             await self._client.patch(paths.of(paths.PODS, key), UNGATE, STRATEGIC)

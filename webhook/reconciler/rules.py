@@ -73,21 +73,18 @@ class RuleReconciler:
             self._due.add(name)
             return
         graph, finalizers = self._caches.graph, rule.metadata.finalizers
+        path = paths.of(paths.RULES, name)
         if name in graph.leaving:
             if FINALIZER in finalizers and not ledger.counts[name]["traces"]:
-                await self._set_finalizers(rule, [each for each in finalizers if each != FINALIZER])
+                await self._client.patch(path, rule.finalizer_patch(present=False))
             return
         nodes, daemon_sets = self._caches.nodes.items, self._caches.daemon_sets.items
         status = rule_status(graph, rule, ledger, nodes, daemon_sets, time.time())
         _report(rule, status)
         if FINALIZER not in finalizers and not rule.deleting:
-            await self._set_finalizers(rule, [*finalizers, FINALIZER])
+            await self._client.patch(path, rule.finalizer_patch(present=True))
         if StoredStatus.of(status) != rule.status:
             await self._write_status(rule, status)
-
-    async def _set_finalizers(self, rule: Rule, finalizers: list[str]) -> None:
-        patch = {"metadata": {"resourceVersion": rule.version, "finalizers": finalizers}}
-        await self._client.patch(paths.of(paths.RULES, rule.name), patch)
 
     async def _write_status(self, rule: Rule, status: Json) -> None:
         if time.monotonic() < self._next_write.get(rule.name, 0):

@@ -103,6 +103,11 @@ class Rule(Struct, frozen=True, dict=True):
             other.deletion_timestamp,
         )
 
+    def finalizer_patch(self, present: bool) -> Json:
+        others = [each for each in self.metadata.finalizers if each != names.FINALIZER]
+        finalizers = [*others, names.FINALIZER] if present else others
+        return {"metadata": {"resourceVersion": self.version, "finalizers": finalizers}}
+
     def enforced(self) -> "Rule":
         """This rule as it would be without `dryRun`."""
         return replace(self, spec=replace(self.spec, dry_run=False))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from webhook.rules.documents import without_nulls
 from webhook.rules.graph import Graph
 from webhook.rules.outcome import Outcome
 from webhook.rules.policy import TolerationPolicy
@@ -27,7 +28,7 @@ POD_SPEC_PATHS = {
 def tolerations_of(document: Json) -> tuple[Toleration, ...]:
     path = POD_SPEC_PATHS.get((str(document.get("apiVersion")), str(document.get("kind"))))
     found = dig(document, *path, "tolerations") if path else None
-    return msgspec.convert(found or (), tuple[Toleration, ...])
+    return msgspec.convert(without_nulls(found or []), tuple[Toleration, ...])
 
 
 class Workload(NamedTuple):

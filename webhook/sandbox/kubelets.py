@@ -57,6 +57,23 @@ class Kubelets:
         await self._lift_not_ready(born)
         return born
 
+    async def adopt_new_nodes(self) -> None:
+        """From now on, bring up each node that someone else creates."""
+        created: asyncio.Queue[Json] = asyncio.Queue()
+        nodes = Watch(self._client, paths.NODES, Whole.decode)
+        await nodes.catch_up()
+        nodes.listeners.append(
+            lambda old, new: created.put_nowait(new.document) if new and not old else None
+        )
+        try:
+            while node := await created.get():
+                name = node["metadata"]["name"]
+                with suppress(ApiError):
+                    await self._lift_not_ready(node)
+                    await self._report_status(name, node_document(name, {})["status"])
+        finally:
+            nodes.stop()
+
     async def _lift_not_ready(self, node: Json) -> None:
         """The node lifecycle controller's part. It would evict from nodes that send no lease."""
         path = paths.of(paths.NODES, node["metadata"]["name"])
@@ -72,7 +89,10 @@ class Kubelets:
                 node = await self._client.get(path)
 
     async def report(self, node: str, conditions: Mapping[str, str]) -> None:
-        patch = {"status": {"conditions": [condition(*each) for each in conditions.items()]}}
+        await self._report_status(node, {"conditions": [condition(*c) for c in conditions.items()]})
+
+    async def _report_status(self, node: str, status: Json) -> None:
+        patch = {"status": status}
         headers = {**as_kubelet(node), "Content-Type": STRATEGIC}
         await self._client.request(
             "PATCH", f"{paths.of(paths.NODES, node)}/status", patch, headers=headers

@@ -1,0 +1,33 @@
+import sys
+
+import click
+
+from webhook.cli import files, findings
+from webhook.cli.options import REFUSED, default_namespace_option, files_option, output_option
+from webhook.cli.terminal import console, print_json
+from webhook.rules.wording import counted
+
+
+@click.command(epilog="Example: helm template ./chart | readiness check -f -")
+@files_option()
+@default_namespace_option
+@output_option()
+def check(paths: tuple[str, ...], namespace: str, output: str) -> None:
+    """Give admission's verdict on files, with no cluster."""
+    bundle = files.load(paths, namespace)
+    found = bundle.findings
+    errors = sum(each.refuses for each in found)
+    if output == "json":
+        entries = [
+            {**place._asdict(), "severity": "error" if refuses else "warning", "message": message}
+            for place, refuses, message in found
+        ]
+        print_json({"allowed": not errors, "findings": entries})
+    else:
+        findings.show(found, out := console())
+        out.print(
+            f"Checked {counted(len(bundle.documents), 'object')}: "
+            f"{counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}."
+        )
+    if errors:
+        sys.exit(REFUSED)

@@ -1,0 +1,65 @@
+import sys
+from functools import partial
+
+import click
+from rich.progress import Progress
+
+from webhook.cli.options import REFUSED, Failure, cluster_options, namespace_option
+from webhook.cli.remote import on_cluster
+from webhook.cli.terminal import console, text
+from webhook.cluster.client import Client
+from webhook.reconciler.cleanup import StillRunning, Traces, find_traces, remove, stop_server
+from webhook.rules import plan
+from webhook.rules.wording import counted
+
+
+@click.command(epilog="Rules, the policy and DaemonSets stay. To start again, apply the manifests.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@namespace_option
+@cluster_options
+def cleanup(yes: bool, namespace: str, kubeconfig: str | None, context: str | None) -> None:
+    """Stop the server, and release every node and pod."""
+    out = console()
+    for line in preview(on_cluster(kubeconfig, context, find_traces), namespace):
+        out.print(text(line))
+    try:
+        confirmed = yes or click.confirm("Go ahead?", err=True)
+    except click.Abort:
+        raise Failure("no answer, so nothing was changed. Pass --yes to go ahead.") from None
+    if not confirmed:
+        out.print("Nothing was changed.")
+        sys.exit(REFUSED)
+    total, failures = on_cluster(kubeconfig, context, partial(_clean, namespace))
+    if failures:
+        shown = "\n".join(failures[:10])
+        raise Failure(
+            f"could not clean {counted(len(failures), 'object')}. Run this again.\n{shown}"
+        )
+    out.print(f"Stopped the server and cleaned {counted(total, 'object')}.")
+
+
+def preview(traces: Traces, namespace: str) -> list[str]:
+    changes = [(node, plan.cleaned(node, traces.rules)) for node in traces.nodes]
+    taints = sum(len(node.taints) - len(cleaned.taints) for node, cleaned in changes)
+    cordons = sum(node.unschedulable != cleaned.unschedulable for node, cleaned in changes)
+    return [
+        "This lets work onto nodes that are not ready. It will:",
+        f"- delete both webhook configurations, and stop the server in {namespace}",
+        f"- remove {counted(taints, 'taint')}, {counted(cordons, 'cordon')} and our marks and "
+        f"labels from {counted(len(changes), 'node')}",
+        f"- remove the scheduling gate from {counted(len(traces.pods), 'pod')}",
+        f"- remove the finalizer from {counted(len(traces.finalized), 'rule')}",
+    ]
+
+
+async def _clean(namespace: str, client: Client) -> tuple[int, list[str]]:
+    err = console(stderr=True)
+    with Progress(console=err, transient=True, disable=not err.is_terminal) as progress:
+        task = progress.add_task("Stopping the server", total=None)
+        try:
+            await stop_server(client, namespace)
+        except StillRunning as error:
+            raise Failure(str(error)) from error
+        traces = await find_traces(client)
+        progress.update(task, description="Cleaning", total=traces.total)
+        return traces.total, await remove(client, traces, partial(progress.advance, task))

@@ -1,0 +1,79 @@
+import asyncio
+from functools import partial
+
+import click
+from rich.console import Console, Group
+from rich.tree import Tree
+
+from webhook.cli.options import Failure, cluster_options, output_option
+from webhook.cli.remote import on_cluster
+from webhook.cli.terminal import STATE_STYLES, console, print_json, text
+from webhook.cluster import survey
+from webhook.cluster.client import Client
+from webhook.rules import syntax
+from webhook.rules.report import Explanation, GateRow, explanation
+from webhook.rules.state import Reason
+from webhook.rules.wording import counted, duration, quoted
+
+_DEEPEST_INDENT = 6
+
+
+@click.command(epilog="Example: kubectl readiness explain gpu-17")
+@click.argument("node")
+@output_option()
+@cluster_options
+def explain(node: str, output: str, kubeconfig: str | None, context: str | None) -> None:
+    """Say why a node is held, and what to do next."""
+    name = node.removeprefix("node/").removeprefix("nodes/")
+    report = on_cluster(kubeconfig, context, partial(_look, name))
+    if output == "json":
+        print_json(report)
+    else:
+        show(report, console())
+
+
+async def _look(name: str, client: Client) -> Explanation:
+    node = await survey.read_node(client, name) if syntax.is_name(name) else None
+    if node is None:
+        raise Failure(f"there is no node {quoted(name)}. List them with: kubectl get nodes")
+    graph, daemon_sets, pods = await asyncio.gather(
+        survey.read_graph(client),
+        survey.read_daemon_sets(client),
+        survey.read_pods_for(client, name),
+    )
+    report = explanation(graph, node, daemon_sets, pods)
+    if any(row.reason == Reason.OVER_BUDGET for row in report.gates):
+        # Only this claim takes a count of every node to check.
+        ledger = (await survey.read_fleet(client)).ledger(graph.now)
+        with_budget = {each.name for each in graph.in_force.values() if ledger.room(each) > 0}
+        return explanation(graph, node, daemon_sets, pods, with_budget)
+    return report
+
+
+def show(report: Explanation, out: Console) -> None:
+    holding = sum(row.held_seconds is not None for row in report.gates)
+    if report.held:
+        verdict = f"is held at {holding} of {counted(len(report.gates), 'gate')}."
+    else:
+        verdict = "is not held." if report.gates else "is not held: no rule selects it."
+    root = Tree(text((report.node, "bold"), f" {verdict}"), guide_style="dim")
+    branches: dict[str | None, tuple[Tree, int]] = {}
+    for row in report.gates:
+        parent, indent = branches.get(row.under, (root, 0))
+        branch = parent.add(_label(row))
+        branches[row.rule] = (branch, indent + 1) if indent < _DEEPEST_INDENT else (parent, indent)
+    out.print(root)
+    for obstacle in report.other_obstacles:
+        out.print(text(("Also: ", "bold"), obstacle))
+    if report.root_cause and report.next_step:
+        out.print()
+        out.print(text(("Root cause: ", "bold"), report.root_cause))
+        # Unwrapped, so that a command in it can be copied.
+        out.print(text(("Next step: ", "bold"), report.next_step), soft_wrap=True)
+
+
+def _label(row: GateRow) -> Group:
+    age = "" if row.held_seconds is None else f", held for {duration(row.held_seconds)}"
+    overdue = (", overdue" if row.overdue else "", "bold red")
+    head = text((row.rule, "bold"), ": ", (row.state, STATE_STYLES[row.state]), age, overdue)
+    return Group(head, text((row.gate, "dim")), *map(text, row.causes))

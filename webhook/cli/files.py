@@ -1,0 +1,96 @@
+"""Reading what `-f` names."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from webhook import MANIFESTS
+from webhook.cli.dialect import MAX_DEPTH, Reader
+from webhook.cli.options import Failure
+from webhook.rules.bundle import Bundle
+from webhook.rules.documents import Document, NotAManifest, Place, unwrapped
+from webhook.rules.schema import Schema
+
+MAX_BYTES = 64 * 2**20
+_SUFFIXES = (".yaml", ".yml", ".json")
+_JSON_START = re.compile(r'\s*\{\s*"')
+_NOT_SPACE = re.compile(r"\S")
+
+
+def load(paths: Iterable[str], namespace: str) -> Bundle:
+    definitions = [each.content for each in read([str(MANIFESTS / "chart" / "definitions")])]
+    schemas = {each["spec"]["names"]["kind"]: Schema(each) for each in definitions}
+    return Bundle(read(paths), schemas, namespace, time.time())
+
+
+def read(paths: Iterable[str]) -> list[Document]:
+    documents: list[Document] = []
+    reader, left = Reader(), MAX_BYTES
+    for path in dict.fromkeys(file for each in paths for file in _files(each)):
+        name = "standard input" if path == "-" else path
+        try:
+            with sys.stdin.buffer if path == "-" else open(path, "rb") as file:
+                data = file.read(left + 1)
+            if (left := left - len(data)) < 0:
+                raise Failure(f"{name}: the input is over the limit of 64 MiB. Split it.")
+            text = data.decode(json.detect_encoding(data))
+            for number, (line, content) in enumerate(_parse(text, reader), 1):
+                if content is not None:
+                    documents += unwrapped(Place(name, number, line), content)
+        except OSError as error:
+            raise Failure(f"{name}: {error.strerror}.") from error
+        except UnicodeDecodeError as error:
+            raise Failure(f"{name}: byte {error.start} is not UTF-8. Save it as UTF-8.") from error
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise Failure(f"{name}:{line}: not valid YAML: {error.problem}.") from error
+        except json.JSONDecodeError as error:
+            raise Failure(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from error
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            raise Failure(f"{name}: cannot be read: {str(error).splitlines()[0]}.") from error
+        except NotAManifest as error:
+            raise Failure(str(error)) from error
+    if not documents:
+        raise Failure("the input holds no Kubernetes object.")
+    return documents
+
+
+def _files(path: str) -> list[str]:
+    if not Path(path).is_dir():
+        return [path]
+    return sorted(
+        str(file)
+        for file in Path(path).rglob("*")
+        if file.suffix.lower() in _SUFFIXES
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        and not file.is_dir()
+    )
+
+
+def _parse(text: str, reader: Reader) -> Iterator[tuple[int, Any]]:
+    """JSON is not quite YAML: objects follow each other directly, and emoji come in halves."""
+    if not _JSON_START.match(text) or "\n---" in text:
+        yield from reader.documents(text)
+        return
+    line, counted, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        content, end = json.JSONDecoder().raw_decode(text, found.start())
+        _require_shallow([content])
+        yield line, content
+
+
+def _require_shallow(content: Any) -> None:
+    level = [content]
+    for _ in range(MAX_DEPTH):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [each for values in inner for each in values if isinstance(each, dict | list)]
+        if not level:
+            return
+    raise ValueError(f"nested deeper than the limit of {MAX_DEPTH} levels")

@@ -1,0 +1,40 @@
+import sys
+import time
+
+import click
+
+from webhook.cli import drawing
+from webhook.cli.options import REFUSED, cluster_options, files_option, output_option
+from webhook.cli.terminal import console, print_json
+from webhook.rules.graph import Graph
+from webhook.rules.outline import outline
+
+
+@click.command(epilog="Example: readiness graph -f rules/ -o dot | dot -Tsvg > rules.svg")
+@files_option(required=False)
+@output_option("mermaid", "dot")
+@cluster_options
+def graph(paths: tuple[str, ...], output: str, kubeconfig: str | None, context: str | None) -> None:
+    """Draw the rules by depth, from the cluster or from files."""
+    refused = []
+    if paths:
+        from webhook.cli import files, findings
+
+        bundle = files.load(paths, "default")
+        refused = [each for each in bundle.findings if each.refuses]
+        findings.show(refused, console(stderr=True))
+        rules = Graph(bundle.readable.values(), time.time())
+    else:
+        from webhook.cli.remote import on_cluster
+        from webhook.cluster.survey import read_graph
+
+        rules = on_cluster(kubeconfig, context, read_graph)
+    entries = outline(rules)
+    if output == "json":
+        print_json({"rules": entries})
+    elif output == "text":
+        console().print(drawing.table(entries))
+    else:
+        click.echo(drawing.mermaid(entries) if output == "mermaid" else drawing.dot(entries))
+    if refused:
+        sys.exit(REFUSED)

@@ -1,0 +1,112 @@
+import asyncio
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
+
+import click
+from rich.console import Group, RenderableType
+from rich.live import Live
+
+from webhook.cli.options import REFUSED, cluster_options, namespace_option, output_option
+from webhook.cli.remote import on_cluster
+from webhook.cli.terminal import columns, console, print_json, text
+from webhook.cluster import installation, survey
+from webhook.cluster.caches import Caches
+from webhook.cluster.client import Client
+from webhook.cluster.errors import ApiError
+from webhook.rules.report import Check, Fleet, FleetReport, fleet_report, rollout_check
+from webhook.rules.wording import counted, duration, listing
+
+_REFRESH_SECONDS = 2
+_VERDICTS = {True: ("ok", "green"), False: ("FAIL", "bold red"), None: ("?", "yellow")}
+
+
+@click.command(epilog="Exits with 1 if a check fails, a rule is not sound or a node is overdue.")
+@click.option("--watch", "-w", is_flag=True, help="Keep the report current until Ctrl-C.")
+@output_option()
+@namespace_option
+@cluster_options
+def status(
+    watch: bool, output: str, namespace: str, kubeconfig: str | None, context: str | None
+) -> None:
+    """Show rules, held nodes and the installation's health."""
+    if watch:
+        with suppress(KeyboardInterrupt):
+            on_cluster(kubeconfig, context, partial(_watch, namespace, output))
+        return
+    report = on_cluster(kubeconfig, context, partial(_look, namespace))
+    _print(report, output)
+    if not report.healthy:
+        sys.exit(REFUSED)
+
+
+async def _look(namespace: str, client: Client) -> FleetReport:
+    fleet = await survey.read_fleet(client)
+    return fleet_report(fleet, await _checks(client, namespace, fleet), time.time())
+
+
+async def _checks(client: Client, namespace: str, fleet: Fleet) -> list[Check]:
+    rollouts = rollout_check(fleet.daemon_sets, await survey.read_gated_pods(client))
+    return [*await installation.checks(client, namespace), rollouts]
+
+
+async def _reports(client: Client, namespace: str) -> AsyncIterator[FleetReport]:
+    yield await _look(namespace, client)
+    caches = Caches(client)
+    try:
+        await caches.fill()
+        while True:
+            await asyncio.sleep(_REFRESH_SECONDS)
+            ready = caches.ready_pods.nodes
+            fleet = Fleet(caches.graph, caches.nodes.items, caches.daemon_sets.items, ready)
+            try:
+                checks = await _checks(client, namespace, fleet)
+            except ApiError as error:
+                checks = [Check("API server", False, f"what is shown may be old: {error}")]
+            yield fleet_report(fleet, checks, time.time())
+    finally:
+        caches.stop()
+
+
+async def _watch(namespace: str, output: str, client: Client) -> None:
+    if output == "text" and (out := console()).is_terminal:
+        with Live(console=out, auto_refresh=False) as live:
+            async for report in _reports(client, namespace):
+                live.update(view(report), refresh=True)
+    else:
+        shown = None
+        async for report in _reports(client, namespace):
+            if report != shown:
+                _print(shown := report, output)
+                print(flush=True)
+
+
+def _print(report: FleetReport, output: str) -> None:
+    if output == "json":
+        print_json(report)
+    else:
+        console().print(view(report))
+
+
+def view(report: FleetReport) -> RenderableType:
+    states = ("waiting", "active", "ready", "deferred", "overdue")
+    rules = columns("DEPTH", "RULE", *map(str.upper, states), "STATUS", gap=1)
+    for row in report.rules:
+        reason = text((row.reason, "" if row.ready else "bold red"))
+        counts = (str(row.nodes[state]) for state in states)
+        rules.add_row(str(row.depth), text((row.name, "bold")), *counts, reason)
+    parts: list[RenderableType] = [rules if report.rules else "There are no rules."]
+    parts += [text((row.name, "red"), ": ", row.message) for row in report.rules if not row.ready]
+    parts += ["", f"Held: {report.held} of {counted(report.nodes, 'node')}."]
+    if report.held_longest:
+        held = columns("NODE", "HELD", "AT")
+        for node in report.held_longest:
+            age = text(duration(node.held_seconds), (" overdue" if node.overdue else "", "red"))
+            held.add_row(text(node.name), age, text(listing(node.at, 3)))
+        parts += [held, text("To see why: kubectl readiness explain ", report.held_longest[0].name)]
+    checks = columns("CHECK", "RESULT", "DETAIL")
+    for check in report.installation:
+        checks.add_row(check.name, text(_VERDICTS[check.healthy]), text(check.detail))
+    return Group(*parts, "", checks)

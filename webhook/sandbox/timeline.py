@@ -1,0 +1,115 @@
+"""What really happened to nodes and pods, from watches that the product has no part in."""
+
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from webhook.cluster import paths
+from webhook.cluster.client import Client
+from webhook.cluster.watch import Watch
+from webhook.rules.agents import PodDocument, decode_pod
+from webhook.rules.node import Node
+from webhook.rules.taints import is_ours
+
+
+class Moment(NamedTuple):
+    revision: int
+    """etcd's count of all writes, which orders nodes' and pods' changes exactly."""
+    seen: float
+    node: str
+    what: str
+    subject: str
+
+
+class _SeenPod(NamedTuple):
+    key: str
+    version: str
+    pod: PodDocument
+
+    @classmethod
+    def decode(cls, raw: Raw) -> "_SeenPod":
+        pod = decode_pod(raw)
+        return cls(pod.metadata.uid, pod.metadata.resource_version, pod)
+
+
+class Timeline:
+    """A taint goes by its key's last part, a pod by its DaemonSet's name or else its own."""
+
+    def __init__(self, client: Client) -> None:
+        self.moments: list[Moment] = []
+        self.nodes = Watch(client, paths.NODES, Node.decode)
+        self.pods = Watch(client, paths.PODS, _SeenPod.decode)
+        self.nodes.listeners.append(self._node_changed)
+        self.pods.listeners.append(self._pod_changed)
+
+    def revisions(self, node: str, what: str, subject: str) -> list[int]:
+        return [each.revision for each in self.moments if each[2:] == (node, what, subject)]
+
+    def faults(self, node: str, waits: Mapping[str, Iterable[str]]) -> Iterator[str]:
+        """`waits` gives, for each pod and each gate of the same name, the gates before it."""
+        for subject, earlier in waits.items():
+            bound = self.revisions(node, "bound", subject)
+            if not bound:
+                yield f"{subject} never started on {node}"
+            for gate in earlier:
+                lifted = self.revisions(node, "lifted", gate)
+                if len(lifted) != 1 or not self.revisions(node, "born", gate):
+                    yield f"{gate} did not hold {node} from its birth and then lift once"
+                elif bound and bound[0] < lifted[0]:
+                    yield f"{subject} started on {node} before {gate} was lifted"
+                elif any(own < lifted[0] for own in self.revisions(node, "lifted", subject)):
+                    yield f"{subject} was lifted on {node} before {gate}"
+
+    def _add(self, version: str, node: str, what: str, subject: str) -> None:
+        self.moments.append(Moment(int(version), time.monotonic(), node, what, subject))
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new is None:
+            return
+        before, after = _gates(old), _gates(new)
+        for gate in sorted(after - before):
+            self._add(new.version, new.name, "tainted" if old else "born", gate)
+        for gate in sorted(before - after):
+            self._add(new.version, new.name, "lifted", gate)
+        for kind, condition in new.conditions.items() if old else ():
+            if old and getattr(old.conditions.get(kind), "status", None) != condition.status:
+                self._add(new.version, new.name, "reported", f"{kind}={condition.status}")
+
+    def _pod_changed(self, old: _SeenPod | None, new: _SeenPod | None) -> None:
+        if new:
+            subject = new.pod.daemon_set.partition("/")[2] or new.pod.metadata.name
+            for what in sorted(_stages(new) - _stages(old)):
+                self._add(new.version, new.pod.node, what, subject)
+
+
+def _gates(node: Node | None) -> set[str]:
+    taints = node.taints.items() if node else ()
+    return {taint.key.partition("/")[2] for gate, taint in taints if is_ours(gate)}
+
+
+def _stages(seen: _SeenPod | None) -> set[str]:
+    if seen is None:
+        return set()
+    pod = seen.pod
+    stages = {
+        "gated": pod.gated,
+        "bound": pod.spec.node_name,
+        "ready": not pod.trouble,
+        "deleted": pod.metadata.deletion_timestamp,
+    }
+    return {stage for stage, reached in stages.items() if reached}
+
+
+@asynccontextmanager
+async def recording(client: Client) -> AsyncIterator[Timeline]:
+    timeline = Timeline(client)
+    try:
+        await timeline.nodes.catch_up()
+        await timeline.pods.catch_up()
+        yield timeline
+    finally:
+        timeline.nodes.stop()
+        timeline.pods.stop()
