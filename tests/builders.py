@@ -1,0 +1,141 @@
+"""Minimal valid objects. A test changes only what it is about."""
+
+import msgspec
+
+from webhook.rules import names, plan
+from webhook.rules.agents import DaemonSet
+from webhook.rules.graph import Graph
+from webhook.rules.model import Rule
+from webhook.rules.node import Node
+from webhook.rules.state import World, evaluate
+from webhook.rules.wire import timestamp
+from webhook.sandbox.kubelets import node_document
+
+NOW = 1_800_000_000
+POOL = {"pool": "gpu"}
+WILDCARD = {"operator": "Exists"}
+
+
+def gate(name, effect="NoSchedule"):
+    return f"readiness.k8s.io/{name}:{effect}"
+
+
+def taint(name, effect="NoSchedule"):
+    return {"key": f"readiness.k8s.io/{name}", "effect": effect}
+
+
+def toleration(name, effect="NoSchedule"):
+    return {**taint(name, effect), "operator": "Exists"}
+
+
+def rule_doc(name, *after, key=None, effect="NoSchedule", select=POOL, agents=(), **spec):
+    """Met when the condition named like its taint is True, or with `agents` when they are Ready."""
+    key = key or name
+    fields = {
+        "nodeSelector": {"matchLabels": select},
+        "taint": taint(key, effect),
+        "enforcementMode": "continuous",
+        "conditions": None if agents else [{"type": key, "requiredStatus": "True"}],
+        "daemonSets": [{"namespace": "agents", "name": each} for each in agents] or None,
+        "dependsOn": list(after) or None,
+        **spec,
+    }
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": names.RULE_KIND,
+        "metadata": {"name": name},
+        "spec": {field: value for field, value in fields.items() if value is not None},
+    }
+
+
+def bootstrap_doc(name, *after, **spec):
+    return rule_doc(name, *after, enforcementMode="bootstrap-only", **spec)
+
+
+def policy_doc(**spec):
+    metadata = {"name": "default"}
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": names.POLICY_KIND,
+        "metadata": metadata,
+        "spec": spec,
+    }
+
+
+def pod_spec(*tolerations, image="example.com/app", **fields):
+    spec = {"containers": [{"name": "main", "image": image}], **fields}
+    return {**spec, "tolerations": list(tolerations)} if tolerations else spec
+
+
+def pod_doc(name, *tolerations, namespace="default", **fields):
+    metadata = {"namespace": namespace, "name": name}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": pod_spec(*tolerations, **fields),
+    }
+
+
+def daemon_set_doc(name, *tolerations, **fields):
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "DaemonSet",
+        "metadata": {"namespace": "agents", "name": name},
+        "spec": {
+            "selector": {"matchLabels": {"app": name}},
+            "template": {
+                "metadata": {"labels": {"app": name}},
+                "spec": pod_spec(*tolerations, **fields),
+            },
+        },
+    }
+
+
+def node_doc(name="n", labels=POOL, taints=(), annotations=None, **conditions):
+    document = node_document(name, labels)
+    document["spec"] = {"taints": list(taints)} if taints else {}
+    document["metadata"] |= {"annotations": annotations} if annotations else {}
+    document["status"]["conditions"] += [{"type": t, "status": s} for t, s in conditions.items()]
+    return document
+
+
+def stored(document, age=1000, deleting=False):
+    """A rule as the server would have it at NOW."""
+    metadata = {
+        **document["metadata"],
+        "uid": f"uid-{document['metadata']['name']}",
+        "creationTimestamp": timestamp(NOW - age),
+        "deletionTimestamp": timestamp(NOW) if deleting else None,
+    }
+    return Rule.parse({**document, "metadata": metadata})
+
+
+def rule(name, *after, age=1000, deleting=False, **spec):
+    return stored(rule_doc(name, *after, **spec), age, deleting)
+
+
+def graph(*rules, now=NOW):
+    return Graph(rules, now)
+
+
+def node(name="n", age=0, **fields):
+    """With the default age it joins rules of the default age. At 5000 it is in service."""
+    document = node_doc(name, **fields)
+    document["metadata"] |= {"uid": f"uid-{name}", "creationTimestamp": timestamp(NOW - age)}
+    return Node.decode(msgspec.json.encode(document))
+
+
+def reporting(subject, **conditions):
+    return msgspec.structs.replace(subject, conditions=node(**conditions).conditions)
+
+
+def daemon_set(name, *tolerations, added=(), **fields):
+    document = daemon_set_doc(name, *tolerations, **fields)
+    document["metadata"]["annotations"] = {names.ADDED_TOLERATIONS: ",".join(added)}
+    return msgspec.convert(document, DaemonSet)
+
+
+def reconcile(rules, subject, world=None):
+    world = world or World(rules.now)
+    return plan.reconciled(rules, subject, evaluate(rules, subject, world), world)
