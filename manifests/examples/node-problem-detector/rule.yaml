@@ -1,0 +1,16 @@
+# Takes a worker out of service when node-problem-detector reports one of its default problems.
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata: {name: node-health}
+spec:
+  nodeSelector:
+    matchLabels: {kubernetes.io/os: linux}
+    matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}]
+  taint: {key: readiness.k8s.io/node-health, effect: NoSchedule}
+  enforcementMode: continuous
+  # These are True when something is wrong, and absent until the detector first reports.
+  conditions:
+    - {type: KernelDeadlock, requiredStatus: "False", defaultStatus: "False"}
+    - {type: ReadonlyFilesystem, requiredStatus: "False", defaultStatus: "False"}
+  cordon: true
+  maxDisrupted: 10%
