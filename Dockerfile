@@ -1,0 +1,20 @@
+# Any image with Python 3.11 or later, venv and glibc.
+ARG BASE=docker.io/library/python:3.13-slim
+
+FROM ${BASE} AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY certs certs
+COPY manifests manifests
+COPY webhook webhook
+# pip runs from an environment of its own, so that the image carries no installer.
+RUN python3 -m venv /tmp/pip && python3 -m venv --without-pip /opt/readiness \
+ && /tmp/pip/bin/pip --python /opt/readiness/bin/python install --no-cache-dir --constraint constraints.txt .
+
+FROM ${BASE}
+COPY --from=build /opt/readiness /opt/readiness
+ENV PATH=/opt/readiness/bin:/usr/local/bin:/usr/bin:/bin
+USER 65532:65532
+EXPOSE 8443 8080
+ENTRYPOINT ["readiness"]
+CMD ["serve"]
