@@ -153,8 +153,9 @@ async def connect(
         client = Client(configuration, load)
     except (ConfigException, OSError, ValueError, TypeError, yaml.YAMLError) as error:
         where = path or "the default kubeconfig"
+        cause = " ".join(str(error).split()).rstrip(".")
         advice = "Set KUBECONFIG, or pass --kubeconfig and --context."
-        raise ApiError(0, f"no usable cluster in {where}: {error} {advice}") from error
+        raise ApiError(0, f"no usable cluster in {where}: {cause}. {advice}") from error
     try:
         yield client
     finally:

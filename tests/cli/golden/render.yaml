@@ -1,0 +1,187 @@
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: agents
+---
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata:
+  name: cni
+spec:
+  nodeSelector:
+    matchLabels:
+      pool: gpu
+  taint:
+    key: readiness.k8s.io/cni
+    effect: NoSchedule
+  enforcementMode: bootstrap-only
+  daemonSets:
+  - namespace: agents
+    name: cni
+---
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata:
+  name: storage
+spec:
+  nodeSelector:
+    matchLabels:
+      pool: gpu
+  taint:
+    key: readiness.k8s.io/storage
+    effect: NoSchedule
+  enforcementMode: bootstrap-only
+  dependsOn:
+  - cni
+  daemonSets:
+  - namespace: agents
+    name: storage
+---
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata:
+  name: gpu-driver
+spec:
+  nodeSelector:
+    matchLabels:
+      pool: gpu
+  taint:
+    key: readiness.k8s.io/gpu-driver
+    effect: NoSchedule
+  enforcementMode: bootstrap-only
+  dependsOn:
+  - cni
+  daemonSets:
+  - namespace: agents
+    name: gpu-driver
+  conditions:
+  - type: example.com/DriverReady
+    requiredStatus: "True"
+---
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata:
+  name: validation
+spec:
+  nodeSelector:
+    matchLabels:
+      pool: gpu
+  taint:
+    key: readiness.k8s.io/validation
+    effect: NoSchedule
+  enforcementMode: bootstrap-only
+  dependsOn:
+  - "*"
+  daemonSets:
+  - namespace: agents
+    name: validation
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  namespace: agents
+  name: cni
+spec:
+  selector:
+    matchLabels:
+      app: cni
+  template:
+    metadata:
+      labels:
+        app: cni
+    spec:
+      nodeSelector:
+        pool: gpu
+      containers:
+      - name: agent
+        image: example.com/cni
+      tolerations:
+      - key: readiness.k8s.io/cni
+        operator: Exists
+        effect: NoSchedule
+      - key: readiness.k8s.io/gpu-driver
+        operator: Exists
+        effect: NoSchedule
+      - key: readiness.k8s.io/storage
+        operator: Exists
+        effect: NoSchedule
+      - key: readiness.k8s.io/validation
+        operator: Exists
+        effect: NoSchedule
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  namespace: agents
+  name: storage
+spec:
+  selector:
+    matchLabels:
+      app: storage
+  template:
+    metadata:
+      labels:
+        app: storage
+    spec:
+      nodeSelector:
+        pool: gpu
+      tolerations:
+      - operator: Exists
+      containers:
+      - name: agent
+        image: example.com/storage
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  namespace: agents
+  name: gpu-driver
+spec:
+  selector:
+    matchLabels:
+      app: gpu-driver
+  template:
+    metadata:
+      labels:
+        app: gpu-driver
+    spec:
+      nodeSelector:
+        pool: gpu
+      containers:
+      - name: agent
+        image: example.com/gpu-driver
+      tolerations:
+      - key: readiness.k8s.io/gpu-driver
+        operator: Exists
+        effect: NoSchedule
+      - key: readiness.k8s.io/storage
+        operator: Exists
+        effect: NoSchedule
+      - key: readiness.k8s.io/validation
+        operator: Exists
+        effect: NoSchedule
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  namespace: agents
+  name: validation
+spec:
+  selector:
+    matchLabels:
+      app: validation
+  template:
+    metadata:
+      labels:
+        app: validation
+    spec:
+      nodeSelector:
+        active.readiness.k8s.io/validation: "true"
+      containers:
+      - name: agent
+        image: example.com/validation
+      tolerations:
+      - key: readiness.k8s.io/validation
+        operator: Exists
+        effect: NoSchedule

@@ -1,0 +1,76 @@
+import pytest
+import yaml
+
+from tests.chart import CHART, INSTALL, install_yaml, template
+from webhook.rules.model import Spec
+from webhook.rules.policy import PolicySpec
+
+
+async def rendered(*settings):
+    result = await template(*(f"--set={each}" for each in settings))
+    assert result.returncode == 0, result.stderr
+    return [each for each in yaml.safe_load_all(result.stdout) if each]
+
+
+def of_kind(documents, kind):
+    return [each for each in documents if each["kind"] == kind]
+
+
+async def test_install_yaml_is_what_the_chart_renders():
+    assert INSTALL.read_text() == await install_yaml(), "run: make manifests"
+
+
+@pytest.mark.parametrize(("file", "model"), [("rule", Spec), ("policy", PolicySpec)])
+def test_the_schema_and_the_model_have_the_same_described_fields(file, model):
+    definition = yaml.safe_load((CHART / "definitions" / f"{file}.yaml").read_text())
+    schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    fields = schema["properties"]["spec"]["properties"]
+    assert set(fields) == set(model.__struct_encode_fields__)
+    assert all(each["description"] for each in fields.values())
+
+
+async def test_only_rules_and_policies_fail_closed_and_no_ca_bundle_can_drift():
+    hooks = [hook for each in await rendered() for hook in each.get("webhooks", ())]
+    closed = {hook["name"].partition(".")[0] for hook in hooks if hook["failurePolicy"] == "Fail"}
+    assert closed == {"rules", "policies"}
+    assert all(h["timeoutSeconds"] <= 3 and "caBundle" not in h["clientConfig"] for h in hooks)
+
+
+async def test_values_reach_the_pods():
+    documents = await rendered(
+        "hostNetwork=true",
+        "image.repository=example.com/r",
+        "image.tag=t",
+        "resources.limits.memory=1Gi",
+    )
+    for workload in (*of_kind(documents, "Deployment"), *of_kind(documents, "Job")):
+        pod = workload["spec"]["template"]["spec"]
+        (container,) = pod["containers"]
+        assert pod["hostNetwork"] and pod["securityContext"]["runAsNonRoot"]
+        assert (container["image"], container["resources"]["limits"]["memory"]) == (
+            "example.com/r:t",
+            "1Gi",
+        )
+        assert container["securityContext"]["readOnlyRootFilesystem"]
+
+
+async def test_with_cert_manager_the_server_reads_files_and_loses_its_rights_to_secrets():
+    documents = await rendered("certManager.enabled=true")
+    pod = of_kind(documents, "Deployment")[0]["spec"]["template"]["spec"]
+    serving = of_kind(documents, "Certificate")[-1]
+    assert "--cert-dir=/certs" in pod["containers"][0]["args"]
+    assert pod["volumes"][-1]["secret"]["secretName"] == serving["spec"]["secretName"]
+    assert "secrets" not in str(of_kind(documents, "Role"))
+    injected = [each["metadata"]["annotations"] for each in documents if "webhooks" in each]
+    assert (
+        injected
+        == [{"cert-manager.io/inject-ca-from": "readiness-system/node-readiness-webhook"}] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    "setting", ["hostNetwrok=true", "replicas=0", "tolerationPolicy.failurePolicy=No"]
+)
+async def test_the_values_schema_refuses_mistakes(setting):
+    result = await template("--set", setting)
+    assert (result.returncode, "schema" in result.stderr) == (1, True)
