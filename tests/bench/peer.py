@@ -1,0 +1,86 @@
+"""One gate, as in NRC's own scale test: the clock runs from the first report until all are free."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager, suppress
+
+from tests.bench import rig
+from tests.builders import gate, rule_doc
+from webhook.cluster import paths
+from webhook.cluster.errors import ApiError
+from webhook.cluster.watch import Watch
+from webhook.rules.node import Node
+from webhook.sandbox.kubelets import Kubelets
+from webhook.sandbox.processes import until
+
+_PATIENCE_SECONDS = 1800
+
+
+@asynccontextmanager
+async def nrc(plane, options, workers):
+    await plane.kubectl("apply", "-f", options.nrc_crd)
+    await plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    flags = ["--health-probe-bind-address=0"]
+    if workers > 1:
+        flags += [f"--node-concurrent-reconciles={workers}", "--zap-log-level=error"]
+    yield plane.spawn("nrc", [options.nrc, *flags], KUBECONFIG=str(plane.kubeconfig))
+
+
+@asynccontextmanager
+async def ours(plane):
+    async with rig.serving(plane) as replica:
+        yield replica.process
+
+
+async def measure(count, controller):
+    async with rig.bare() as plane, controller(plane) as process:
+        await rig.populate(plane, rig.names(count), a="False")
+        held, freed = set(), asyncio.Event()
+
+        def changed(_, node):
+            (held.add if gate("a") in node.taints else held.discard)(node.name)
+            (freed.clear if held else freed.set)()
+
+        async def all_held():
+            process.require_running()
+            return len(held) == count
+
+        watch = Watch(plane.client, paths.NODES, Node.decode)
+        watch.listeners.append(changed)
+        await watch.catch_up()
+        try:
+            await plane.client.save(paths.RULES, rule_doc("a"))
+            await until(all_held, "every node to be tainted", _PATIENCE_SECONDS)
+            # Whatever the controller still owes for tainting must not count against it.
+            await rig.idle(process, plane.api_server, seconds=_PATIENCE_SECONDS)
+            began = time.perf_counter()
+            await rig.each(rig.names(count), lambda name: report(plane, name))
+            await asyncio.wait_for(freed.wait(), _PATIENCE_SECONDS)
+            return time.perf_counter() - began
+        finally:
+            watch.stop()
+
+
+async def report(plane, name):
+    """A kubelet tries again when the API server is too busy."""
+
+    async def reported():
+        with suppress(ApiError):
+            await Kubelets(plane.client).report(name, {"a": "True"})
+            return True
+
+    await until(reported, f"{name} to report", _PATIENCE_SECONDS)
+
+
+async def rows(options):
+    for count in options.nrc_nodes:
+        seconds = await measure(count, ours)
+        work = f"Release {count:,} nodes, 1 gate"
+        if not options.nrc:
+            yield rig.Row(work, "s", seconds, note="pass --nrc and --nrc-crd to compare")
+        for workers in options.nrc_workers if options.nrc else ():
+            theirs = await measure(count, lambda plane, n=workers: nrc(plane, options, n))
+            flags = "default flags" if workers == 1 else f"{workers} workers"
+            goal = "<= 0.02x" if count == 1000 else ""
+            note = f"{theirs / seconds:.1f} times as fast"
+            yield rig.Row(f"{work}, against NRC with {flags}", "s", seconds, theirs, goal, note)

@@ -1,0 +1,85 @@
+"""Releasing a fleet, against a client that does nothing but send one patch to each node."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+from statistics import median
+
+from tests.bench import rig
+from tests.builders import bootstrap_doc, taint
+from tests.scrape import api_metrics, writes
+from webhook.cluster import paths, survey
+from webhook.rules.taints import is_ours
+
+MET = dict.fromkeys("abc", "True")
+# The first gate waits for a rule that does not exist, until `open_gates` takes that name away.
+CHAIN = [bootstrap_doc("a", "absent"), bootstrap_doc("b", "a"), bootstrap_doc("c", "b")]
+NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
+_METADATA = "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+
+async def open_gates(plane):
+    await plane.client.patch(paths.of(paths.RULES, "a"), {"spec": {"dependsOn": None}})
+
+
+async def timed(plane, count, trigger):
+    """Seconds until `count` nodes have changed. Counting undecoded frames costs next to nothing."""
+    listing = await plane.client.get(paths.NODES, params={"limit": "1"})
+    params = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
+    options = {"params": params, "headers": {"Accept": _METADATA}, "timeout": 300}
+    async with plane.client.open("GET", paths.NODES, **options) as response:
+        began, task = time.perf_counter(), asyncio.create_task(trigger)
+        for _ in range(count):
+            await response.content.readexactly(
+                int.from_bytes(await response.content.readexactly(4))
+            )
+        seconds = time.perf_counter() - began
+    await task
+    nodes = await survey.read_nodes(plane.client)
+    assert not any(is_ours(gate) for node in nodes.values() for gate in node.taints)
+    return seconds
+
+
+async def floor(count):
+    """Without our webhooks installed, so that what they cost the API server counts against us."""
+    async with rig.bare() as plane:
+        await rig.populate(plane, rig.names(count), taints=[taint(n) for n in MET], **MET)
+
+        def release(name):
+            return plane.client.patch(
+                paths.of(paths.NODES, name), {"spec": {"taints": [NOT_READY]}}
+            )
+
+        return await timed(plane, count, rig.each(rig.names(count), release))
+
+
+@asynccontextmanager
+async def held_fleet(count):
+    async with rig.bare() as plane, rig.serving(plane, CHAIN) as replica:
+        await rig.populate(plane, rig.names(count), **MET)
+        await rig.counted(plane, "c", waiting=count)
+        yield plane, replica
+
+
+async def ours(count):
+    async with held_fleet(count) as (plane, replica):
+        processes = (replica.process, plane.api_server)
+        before = [rig.cpu_seconds(each) for each in processes]
+        seconds = await timed(plane, count, open_gates(plane))
+        cpu = [
+            (rig.cpu_seconds(p) - was) * 1000 / count
+            for p, was in zip(processes, before, strict=True)
+        ]
+        return seconds, writes(await api_metrics(plane.client), "nodes") / count, *cpu
+
+
+async def rows(options):
+    for count in (1000, 5000):
+        rounds = [(await floor(count), *await ours(count)) for _ in range(options.rounds)]
+        baseline, seconds, per_node, own_cpu, api_cpu = map(median, zip(*rounds, strict=True))
+        ratios = " ".join(f"{each[1] / each[0]:.2f}" for each in rounds)
+        note = (
+            f"rounds {ratios}; {per_node:g} writes a node; "
+            f"CPU a node: ours {own_cpu:.2f} ms, API server {api_cpu:.2f} ms"
+        )
+        yield rig.Row(f"Release {count:,} nodes, 3 gates", "s", seconds, baseline, "<= 1.2x", note)
