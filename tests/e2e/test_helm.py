@@ -1,0 +1,93 @@
+"""Our chart, and a user's chart of rules and DaemonSets."""
+
+import asyncio
+import shutil
+
+from tests.builders import WILDCARD, daemon_set_doc, rule_doc
+from tests.chart import CHART
+from tests.e2e.harness import cluster_on, eventually
+from webhook import MANIFESTS
+from webhook.cluster import paths
+from webhook.rules.names import APP, NAMESPACE
+from webhook.rules.wire import timestamp
+
+
+async def helm(plane, *arguments):
+    result = await plane.run("helm", *arguments)
+    assert result.code == 0, result.err
+    return result
+
+
+async def test_one_chart_of_rules_and_daemon_sets_installs_upgrades_and_uninstalls(
+    cluster, tmp_path
+):
+    shutil.copytree(MANIFESTS / "examples" / "gpu-node", tmp_path / "templates")
+    agents = tmp_path / "templates" / "agents.yaml"
+    agents.write_text(agents.read_text().partition("---\n")[2])
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: gpu, version: 1.0.0}")
+    await helm(cluster.plane, "install", "gpu", tmp_path)
+    waits = {
+        "cni": [],
+        "storage": ["cni"],
+        "gpu-driver": ["cni"],
+        "validation": ["storage", "gpu-driver"],
+    }
+    await cluster.tolerates("cni", *waits)
+    await cluster.tolerates("gpu-driver", "storage", "gpu-driver", "validation")
+    await cluster.tolerates("validation", "validation")
+    await cluster.join(**{"example.com/DriverReady": "True"})
+    await cluster.until("lifted", "validation")
+    await eventually(lambda: list(cluster.timeline.faults("n", waits)), [])
+
+    generations = [await cluster.generation(name) for name in waits]
+    for method in ("--server-side=true", "--server-side=false"):
+        await helm(cluster.plane, "upgrade", "gpu", tmp_path, method)
+        assert [await cluster.generation(name) for name in waits] == generations
+
+    await cluster.join("held")
+    await helm(cluster.plane, "uninstall", "gpu")
+    await eventually(cluster.rule_names, set())
+    assert await cluster.tainted() == set()
+    assert "annotations" not in (await cluster.node())["metadata"]
+
+
+async def run_cleanup_job(cluster):
+    """Play the Job controller and the kubelet: run the job's arguments under the job's account."""
+    path = paths.of("/apis/batch/v1/jobs", f"{NAMESPACE}/{APP}-cleanup")
+
+    async def exists():
+        return bool(await cluster.client.find(path))
+
+    await eventually(exists)
+    pod = (await cluster.client.get(path))["spec"]["template"]["spec"]
+    token = await cluster.kubectl("create", "token", pod["serviceAccountName"], "-n", NAMESPACE)
+    kubeconfig = cluster.plane.write_kubeconfig("cleanup", token.out.strip())
+    result = await cluster.readiness(*pod["containers"][0]["args"], "--kubeconfig", kubeconfig)
+    assert result.code == 0, result.err
+    conditions = [{"type": kind, "status": "True"} for kind in ("SuccessCriteriaMet", "Complete")]
+    done = {
+        "startTime": timestamp(0),
+        "completionTime": timestamp(1),
+        "succeeded": 1,
+        "conditions": conditions,
+    }
+    await cluster.client.patch(f"{path}/status", {"status": done})
+
+
+async def test_helm_uninstall_frees_every_node_and_pod_and_keeps_the_rules(plane):
+    await helm(plane, "install", APP, CHART, "-n", NAMESPACE, "--create-namespace")
+    async with cluster_on(plane, apply=False) as cluster:
+        await cluster.start()
+        await helm(plane, "upgrade", APP, CHART, "-n", NAMESPACE)
+        await cluster.given(
+            rule_doc("a"), rule_doc("b", "a", agents=["x"]), daemon_set_doc("x", WILDCARD)
+        )
+        await cluster.join()
+        await cluster.until("gated", "x")
+        await asyncio.gather(
+            helm(plane, "uninstall", APP, "-n", NAMESPACE), run_cleanup_job(cluster)
+        )
+        await cluster.until("bound", "x")
+        await eventually(lambda: cluster.product.replicas, [])
+        assert (await cluster.tainted(), await cluster.rule_names()) == (set(), {"a", "b"})
+        await cluster.kubectl("delete", "nrr", "--all", "--timeout=10s")
