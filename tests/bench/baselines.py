@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from webhook.admission.review import decode_request
 from webhook.cluster import paths
-from webhook.cluster.client import connect
+from webhook.cluster.client import STRATEGIC, connect
 
 
 def empty_webhook(host, certificate, key):
@@ -56,7 +56,7 @@ async def watch_and_patch():
                     t["key"].startswith("readiness") for t in node["spec"].get("taints", ())
                 ):
                     path = paths.of(paths.NODES, node["metadata"]["name"])
-                    await client.patch(path, {"spec": {"taints": None}})
+                    await client.patch(path, {"spec": {"taints": None}}, STRATEGIC)
 
 
 if __name__ == "__main__":

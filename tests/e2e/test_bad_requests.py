@@ -87,4 +87,4 @@ async def test_slow_requests_are_cut_off_and_hold_up_no_other(cluster, send):
     async with joining(cluster, "a"):
         bodies = asyncio.gather(*(send(post(b"{", length=100)) for _ in range(50)))
         heads = asyncio.gather(*(send(b"POST /nodes HTTP/1.1\r\nSlow") for _ in range(50)))
-        assert (set(await bodies), set(await heads)) == ({408}, {None})
+        assert (set(await bodies), set(await heads)) == ({408}, {408})

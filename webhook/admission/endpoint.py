@@ -1,6 +1,5 @@
 """Transport for one webhook: read a bounded body, call the handler, write its answer."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -18,7 +17,7 @@ _MIB = 2**20
 MAX_BODY = 8 * _MIB
 """A review holds an object twice, and an object reaches 3 MiB."""
 _SMALL_BODY = 64 * 1024
-_READ_SECONDS = 3
+_TOO_LARGE = f"the review is over the limit of {MAX_BODY // _MIB} MiB"
 
 
 class Refusal(Exception):
@@ -62,9 +61,9 @@ class Endpoint:
         self._time.observe(time.perf_counter() - began)
 
     async def _answer(self, scope: Scope, receive: Receive) -> tuple[str, bytes]:
-        length = next((int(v) for k, v in scope["headers"] if k == b"content-length"), MAX_BODY)
+        length = int(dict(scope["headers"]).get(b"content-length", MAX_BODY))
         if length > MAX_BODY:
-            raise Refusal(413, f"the review is over the limit of {MAX_BODY // _MIB} MiB")
+            raise Refusal(413, _TOO_LARGE)
         claim = length if length > _SMALL_BODY else 0
         if claim > self._allowance.left:
             raise Refusal(429, "too many large reviews at once; try again")
@@ -86,16 +85,13 @@ class Endpoint:
 
 
 async def _read(receive: Receive) -> bytes:
+    """The listener hangs up on a body that is slow to arrive, which ends this too."""
     chunks, size = [], 0
-    try:
-        async with asyncio.timeout(_READ_SECONDS):
-            while True:
-                message = await receive()
-                chunks.append(message.get("body", b""))
-                size += len(chunks[-1])
-                if size > MAX_BODY:
-                    raise Refusal(413, f"the review is over the limit of {MAX_BODY // _MIB} MiB")
-                if not message.get("more_body"):
-                    return b"".join(chunks)
-    except TimeoutError:
-        raise Refusal(408, f"the review took more than {_READ_SECONDS} s to arrive") from None
+    while True:
+        message = await receive()
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        if size > MAX_BODY:
+            raise Refusal(413, _TOO_LARGE)
+        if not message.get("more_body"):
+            return b"".join(chunks)

@@ -14,47 +14,55 @@ DRAIN_SECONDS = 5
 """After SIGTERM, keep answering while the Service's endpoints catch up, and retire connections."""
 _IDLE_SECONDS = 120
 """Longer than the API server's own 90 s, so that it is always the one to hang up."""
-_HEAD_SECONDS = 5
+_REQUEST_SECONDS = 5
 _HEAD_BYTES = 64 * 1024
+_TOO_SLOW = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 
 
 class _Protocol(HttpToolsProtocol):
-    """uvicorn puts no limit on a request's head, nor on the wait for the first one."""
+    """uvicorn limits neither the size of a request's head nor the time that a request takes."""
 
-    _head_bytes: int | None = 0
+    _in_head = True
+    _unfinished = 0
+    """Bytes so far of a request that has not all arrived."""
     _deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._close_in(_IDLE_SECONDS)
+        self._deadline = self.loop.call_later(_IDLE_SECONDS, transport.abort)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._close_in(None)
+        self._lift_deadline()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._completed = False
+        begins = not self._unfinished
+        self._unfinished += len(data)
         super().data_received(data)
-        if self._head_bytes is not None and not self._completed:
-            if not self._head_bytes:
-                self._close_in(_HEAD_SECONDS)
-            self._head_bytes += len(data)
-            if self._head_bytes > _HEAD_BYTES:
-                self.transport.abort()
+        if self._in_head and self._unfinished > _HEAD_BYTES:
+            self.transport.abort()
+        elif begins and self._unfinished:
+            self._lift_deadline()
+            self._deadline = self.loop.call_later(_REQUEST_SECONDS, self._give_up)
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        self._close_in(None)
+        self._in_head = False
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._head_bytes, self._completed = 0, True
+        self._in_head, self._unfinished = True, 0
+        self._lift_deadline()
         super().on_message_complete()
 
-    def _close_in(self, seconds: float | None) -> None:
+    def _lift_deadline(self) -> None:
         if self._deadline:
             self._deadline.cancel()
-        self._deadline = self.loop.call_later(seconds, self.transport.abort) if seconds else None
+            self._deadline = None
+
+    def _give_up(self) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(_TOO_SLOW)
+            self.transport.close()
 
 
 class Listener(uvicorn.Server):

@@ -6,16 +6,18 @@ from contextlib import suppress
 import msgspec
 
 from webhook.admission.review import Answer, Request, document, set_fields
-from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
+from webhook.cluster.nodes import read_node
 from webhook.rules import names, tolerations
 from webhook.rules.agents import PodDocument, SchedulingGate, decode_pod
 from webhook.rules.node import Node
 from webhook.rules.state import World, evaluate, pod_must_wait
 from webhook.rules.taints import tolerating
 from webhook.rules.wire import Json
+
+_READ_SECONDS = 1.5
 
 
 async def admit_pod(client: Client, caches: Caches, request: Request) -> Answer:
@@ -51,6 +53,6 @@ async def _must_wait(client: Client, caches: Caches, pod: PodDocument) -> bool:
         return True
     # The DaemonSet controller may know more than our cache, and letting go cannot be undone.
     with suppress(ApiError):
-        live = await client.request("GET", paths.of(paths.NODES, pod.node), timeout=1.5)
-        return waits_on(Node.decode(live))
+        live = await read_node(client, pod.node, timeout=_READ_SECONDS)
+        return live is None or waits_on(live)
     return cached is None

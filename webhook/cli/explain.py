@@ -10,6 +10,7 @@ from webhook.cli.remote import on_cluster
 from webhook.cli.terminal import STATE_STYLES, console, print_json, text
 from webhook.cluster import survey
 from webhook.cluster.client import Client
+from webhook.cluster.nodes import read_node
 from webhook.rules import syntax
 from webhook.rules.report import Explanation, GateRow, explanation
 from webhook.rules.state import Reason
@@ -33,7 +34,7 @@ def explain(node: str, output: str, kubeconfig: str | None, context: str | None)
 
 
 async def _look(name: str, client: Client) -> Explanation:
-    node = await survey.read_node(client, name) if syntax.is_name(name) else None
+    node = await read_node(client, name) if syntax.is_name(name) else None
     if node is None:
         raise Failure(f"there is no node {quoted(name)}. List them with: kubectl get nodes")
     graph, daemon_sets, pods = await asyncio.gather(

@@ -80,6 +80,7 @@ async def _serve(
         await caches.fill()
         # What is loaded by now stays, and the collector need not walk it during a review.
         gc.freeze()
+        gc.set_threshold(10_000)
         filled.set()
         await election.run(partial(reconcile, client, caches, election.leads))
 

@@ -3,8 +3,6 @@
 import asyncio
 import time
 
-import msgspec
-
 from webhook.cluster import paths
 from webhook.cluster.client import Client
 from webhook.cluster.pods import list_ready_nodes
@@ -12,17 +10,12 @@ from webhook.rules import names
 from webhook.rules.agents import DaemonSet, Pod
 from webhook.rules.graph import Graph
 from webhook.rules.model import Rule
-from webhook.rules.node import Node, NodeDocument
+from webhook.rules.node import Node
 from webhook.rules.report import Fleet
 
 
 async def read_graph(client: Client) -> Graph:
     return Graph([Rule.decode(raw) async for raw in client.items(paths.RULES)], time.time())
-
-
-async def read_node(client: Client, name: str) -> Node | None:
-    document = await client.find(paths.of(paths.NODES, name))
-    return Node.of(msgspec.convert(document, NodeDocument)) if document else None
 
 
 async def read_nodes(client: Client) -> dict[str, Node]:

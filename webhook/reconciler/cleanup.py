@@ -10,6 +10,7 @@ from webhook.cluster import paths, survey
 from webhook.cluster.client import STRATEGIC, Client
 from webhook.cluster.errors import ApiError, backoff
 from webhook.cluster.lease import live_holder
+from webhook.cluster.nodes import patch_node, read_node
 from webhook.rules import names, plan
 from webhook.rules.agents import UNGATE, Pod
 from webhook.rules.model import Rule
@@ -81,9 +82,9 @@ async def remove(client: Client, traces: Traces, advance: Callable[[], None]) ->
     failures = []
 
     async def clean_node(name: str, known: list[Node]) -> None:
-        node = known.pop() if known else await survey.read_node(client, name)
+        node = known.pop() if known else await read_node(client, name)
         if node and (cleaned := plan.cleaned(node, traces.rules)) != node:
-            await client.patch(paths.of(paths.NODES, name), plan.merge_patch(node, cleaned))
+            await patch_node(client, node, cleaned)
 
     async def free_rule(name: str) -> None:
         rule = Rule.parse(await client.get(path := paths.of(paths.RULES, name)))

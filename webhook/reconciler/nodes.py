@@ -6,10 +6,10 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Container
 
-from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import TIMEOUT_SECONDS, Client
 from webhook.cluster.errors import ApiError
+from webhook.cluster.nodes import patch_node
 from webhook.reconciler.journal import Journal
 from webhook.reconciler.queue import WorkQueue
 from webhook.rules import plan
@@ -115,7 +115,7 @@ class NodeReconciler:
         self._resting.add(name)
         self._set_alarm(name, time.time() + _ECHO_SECONDS)
         try:
-            await self._client.patch(paths.of(paths.NODES, name), plan.merge_patch(node, wanted))
+            await patch_node(self._client, node, wanted)
         except ApiError as error:
             # Either way there is news of this node, and the watch will bring it.
             if error.conflict or error.gone:

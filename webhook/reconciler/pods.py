@@ -7,7 +7,7 @@ from collections.abc import Callable
 from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import STRATEGIC, Client
-from webhook.cluster.survey import read_node
+from webhook.cluster.nodes import read_node
 from webhook.cluster.watch import Watch
 from webhook.reconciler.queue import WorkQueue
 from webhook.rules import names

@@ -13,7 +13,8 @@ from webhook.rules.state import Reason, State, Verdicts, World, is_joining
 from webhook.rules.taints import Gate, Taint
 from webhook.rules.wire import Json
 
-_REALLY_PASSED = (Reason.MET, Reason.MARKED)
+_MET = Reason.MET
+_REALLY_PASSED = (_MET, Reason.MARKED)
 
 
 def reconciled(graph: Graph, node: Node, verdicts: Verdicts, world: World) -> Node:
@@ -115,11 +116,10 @@ def _lacking(
 
 def _passed(node: Node, verdicts: Verdicts, now: float) -> tuple[Gate, ...]:
     """Without this, a young node that fell sick would count as joining and escape the budget."""
-    met = Reason.MET
     return node.record.passed + tuple(
         gate
         for gate, verdict in verdicts.items()
-        if verdict.reason is met
+        if verdict.reason is _MET
         and gate not in node.record.passed
         and (gate in node.record.held or is_joining(verdict.rule, node, now))
     )

@@ -63,7 +63,8 @@ def main() -> None:
                     running.pop(name).result()
             # Each new watch begins with every node that has the go signal, so failures come round.
             nodes = client.CoreV1Api().list_node
-            for event in watch.Watch().stream(nodes, label_selector=selector, timeout_seconds=30):
+            options = {"label_selector": selector, "resource_version": "0", "timeout_seconds": 30}
+            for event in watch.Watch().stream(nodes, **options):
                 meta = event["object"].metadata
                 if event["type"] == "ADDED" and meta.name not in running:
                     running[meta.name] = pool.submit(validate, meta.name, meta.uid)
