@@ -7,7 +7,7 @@ from base64 import b64encode
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from ipaddress import IPv4Address
-from statistics import median
+from statistics import mean, median
 
 import msgspec
 
@@ -19,7 +19,8 @@ from webhook.cluster import paths
 from webhook.sandbox.processes import until
 
 CREATES = 1000
-LOAD_SECONDS = 3
+TURN = 125
+LOAD_SECONDS = 0.5
 TEN_RULES = [
     bootstrap_doc(f"r{n}", *([f"r{n // 2}"] if n else []), select={"pool": "new"})
     for n in range(10)
@@ -63,9 +64,9 @@ async def empty_webhook(plane):
     yield host
 
 
-async def creates(plane, prefix="new", going=lambda: True):
+async def creates(plane, node_names, going=lambda: True):
     samples = []
-    for name in rig.names(CREATES, prefix):
+    for name in node_names:
         document = rig.realistic(name, pool="new")
         began = time.perf_counter()
         await rig.register(plane, document)
@@ -106,12 +107,24 @@ async def reviews_a_second(host, expected):
 
 
 async def one_round():
-    async with rig.bare() as plane, empty_webhook(plane) as host:
-        empty_rate, empty = await reviews_a_second(host, b'"allowed":true'), await creates(plane)
-    async with rig.bare() as plane, rig.serving(plane, TEN_RULES) as replica:
+    """The two sides take turns, as a machine's speed drifts."""
+    async with (
+        rig.bare() as other,
+        empty_webhook(other) as host,
+        rig.bare() as plane,
+        rig.serving(plane, TEN_RULES) as replica,
+    ):
         await rig.counted(plane, "r9", selected=0)
-        rate, ours = await reviews_a_second(replica.host, b'"patch":'), await creates(plane)
-    return median(ours), median(empty), rig.p99(ours), rig.p99(empty), rate, empty_rate
+        ours, empty, rates = [], [], []
+        for turn in range(CREATES // TURN):
+            empty += await creates(other, rig.names(TURN, f"turn{turn}"))
+            ours += await creates(plane, rig.names(TURN, f"turn{turn}"))
+            await rig.events_sent(plane, len(ours))
+        for _ in range(10):
+            empty_rate = await reviews_a_second(host, b'"allowed":true')
+            rates.append((await reviews_a_second(replica.host, b'"patch":'), empty_rate))
+    rate = tuple(map(mean, zip(*rates, strict=True)))
+    return (median(ours), median(empty)), (rig.p99(ours), rig.p99(empty)), rate
 
 
 async def during_a_release():
@@ -121,7 +134,7 @@ async def during_a_release():
         await rig.counted(plane, "r9", selected=0)
         await release.open_gates(plane)
         released = asyncio.create_task(rig.counted(plane, "c", ready=5000))
-        samples = await creates(plane, going=lambda: not released.done())
+        samples = await creates(plane, rig.names(CREATES, "new"), going=lambda: not released.done())
         await released
         return samples
 
@@ -153,10 +166,10 @@ async def validation(count):
 
 async def rows(options):
     rounds = [await one_round() for _ in range(options.rounds)]
-    ours, empty, tail, empty_tail, rate, empty_rate = map(median, zip(*rounds, strict=True))
-    yield rig.Row("Node CREATE with 10 rules, median", "ms", ours, empty, "<= 1.35x")
-    yield rig.Row("Node CREATE with 10 rules, p99", "ms", tail, empty_tail)
-    yield rig.Row("Reviews a second", "/s", rate, empty_rate, ">= 0.5x")
+    medians, tails, rates = zip(*rounds, strict=True)
+    yield rig.middle("Node CREATE with 10 rules, median", "ms", medians, "<= 1.35x")
+    yield rig.middle("Node CREATE with 10 rules, p99", "ms", tails)
+    yield rig.middle("Reviews a second", "/s", rates, ">= 0.5x")
     busy = await during_a_release()
     note = f"median {median(busy):.0f} ms, {len(busy)} samples"
     yield rig.Row("Node CREATE while releasing 5,000, p99", "ms", rig.p99(busy), note=note)

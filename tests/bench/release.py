@@ -50,20 +50,6 @@ async def patch_each(plane, count):
     return await timed(plane, count, releases)
 
 
-async def floor(count):
-    """The same held nodes in the same kind of cluster, with our server gone."""
-    async with held_fleet(count) as (plane, replica):
-        replica.process.kill()
-        return await patch_each(plane, count)
-
-
-async def floor_without_us(count):
-    """With nothing installed, so that the API server's work on our match conditions shows."""
-    async with rig.bare() as plane:
-        await rig.populate(plane, rig.names(count), taints=[taint(n) for n in MET], **MET)
-        return await patch_each(plane, count)
-
-
 @asynccontextmanager
 async def held_fleet(count):
     async with rig.bare() as plane, rig.serving(plane, CHAIN) as replica:
@@ -72,32 +58,28 @@ async def held_fleet(count):
         yield plane, replica
 
 
-async def ours(count):
-    async with held_fleet(count) as (plane, replica):
-        processes = (replica.process, plane.api_server)
-        before = [rig.cpu_seconds(each) for each in processes]
-        seconds = await timed(plane, count, open_gates(plane))
-        cpu = [
-            (rig.cpu_seconds(p) - was) * 1000 / count
-            for p, was in zip(processes, before, strict=True)
-        ]
-        return seconds, writes(await api_metrics(plane.client), "nodes") / count, *cpu
+async def one_round(count):
+    """Three clusters are made ready and then timed back to back, as a machine's speed drifts."""
+    async with rig.bare() as plain, held_fleet(count) as (same, stopped):
+        stopped.process.kill()
+        await rig.populate(plain, rig.names(count), taints=[taint(n) for n in MET], **MET)
+        async with held_fleet(count) as (plane, replica):
+            processes = (replica.process, plane.api_server)
+            before = [rig.cpu_seconds(each) for each in processes]
+            seconds = await timed(plane, count, open_gates(plane))
+            cpu = [rig.cpu_seconds(p) - was for p, was in zip(processes, before, strict=True)]
+            per_node = writes(await api_metrics(plane.client), "nodes") / count
+        floors = [await patch_each(each, count) for each in (same, plain)]
+    return seconds, *floors, per_node, *(each * 1000 / count for each in cpu)
 
 
 async def rows(options):
     for count in (1000, 5000):
-        rounds = [
-            (await floor_without_us(count), await floor(count), *await ours(count))
-            for _ in range(options.rounds)
-        ]
-        plain, baseline, seconds, per_node, own_cpu, api_cpu = map(
-            median, zip(*rounds, strict=True)
-        )
+        rounds = [await one_round(count) for _ in range(options.rounds)]
+        per_node, own_cpu, api_cpu = map(median, list(zip(*rounds, strict=True))[3:])
         work = f"Release {count:,} nodes, 3 gates"
-        ratios = " ".join(f"{each[2] / each[1]:.2f}" for each in rounds)
-        note = (
-            f"rounds {ratios}; {per_node:g} writes a node; "
-            f"CPU a node: ours {own_cpu:.2f} ms, API server {api_cpu:.2f} ms"
-        )
-        yield rig.Row(work, "s", seconds, baseline, "<= 1.2x", note)
-        yield rig.Row(f"{work}, against a cluster without us", "s", seconds, plain)
+        cpu = f"CPU a node: ours {own_cpu:.2f} ms, API server {api_cpu:.2f} ms"
+        note = f"{per_node:g} writes a node; {cpu}"
+        yield rig.middle(work, "s", [each[:2] for each in rounds], "<= 1.2x", note)
+        without_us = [(each[0], each[2]) for each in rounds]
+        yield rig.middle(f"{work}, against a cluster without our webhooks", "s", without_us)

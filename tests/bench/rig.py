@@ -37,6 +37,13 @@ class Row(NamedTuple):
         return f"{self.work}: {self.ours:.4g} {self.unit}{against}{goal} {self.note}".strip()
 
 
+def middle(work, unit, pairs, goal="", note=""):
+    """Of several (ours, baseline) pairs, the one with the median ratio."""
+    pairs = sorted(pairs, key=lambda pair: pair[0] / pair[1])
+    spread = " ".join(f"{ours / baseline:.2f}" for ours, baseline in pairs)
+    return Row(work, unit, *pairs[len(pairs) // 2], goal, f"rounds {spread}; {note}".strip("; "))
+
+
 def realistic(name, pool="gpu", taints=(), **conditions):
     """About 7 KB once stored, as on a cloud provider: most of it labels, images and fields."""
     digest = hashlib.sha256(name.encode()).hexdigest()
