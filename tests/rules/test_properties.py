@@ -11,7 +11,7 @@ from webhook.rules.policy import PolicySpec
 from webhook.rules.state import World, evaluate, pod_may_go
 from webhook.rules.taints import untolerated
 from webhook.rules.tolerations import inject
-from webhook.rules.validation import validate_rule
+from webhook.rules.validation import may_clash, validate_rule
 from webhook.rules.wire import timestamp
 
 SELECTORS = [{"os": "linux"}, {"pool": "gpu"}, {"pool": "cpu"}, {"zone": "a"}]
@@ -144,3 +144,24 @@ def test_mutating_a_daemon_set_twice_equals_mutating_it_once(earlier, rules, nam
     once = stored(inject(rules, manifest, old, same_template=True))
     assert stored(inject(rules, once, old, same_template=True)) == once
     assert stored(inject(rules, manifest, once, same_template=True)) == once
+
+
+small_rules = st.builds(
+    lambda name, key, after, dry: rule(name, *after, key=key, dryRun=dry),
+    st.sampled_from("abcdefghij"),
+    st.sampled_from("abcdefghijkl"),
+    st.lists(st.sampled_from("abcdefghij"), max_size=2, unique=True),
+    rarely,
+)
+
+
+@given(st.lists(small_rules, min_size=4, max_size=8, unique_by=lambda each: each.name))
+def test_leaving_out_the_rules_that_cannot_clash_changes_no_verdict(rules):
+    gates, whole = may_clash(rules), graph()
+    for each in rules:
+        part = graph(*(r for r in whole.rules.values() if {r.gate, each.gate} <= gates))
+        full, short = (
+            validate_rule(each, g, g.with_rule(each), PolicySpec()) for g in (whole, part)
+        )
+        assert (len(full.faults), len(full.warnings)) == (len(short.faults), len(short.warnings))
+        whole = whole if full.faults else whole.with_rule(each)

@@ -27,6 +27,12 @@ class Finding(NamedTuple):
     message: str
 
 
+class _ReadRule(NamedTuple):
+    place: Place
+    rule: Rule
+    faults: list[Fault]
+
+
 class Bundle:
     """The policy goes first, then the rules in the order given, then everything else."""
 
@@ -43,9 +49,9 @@ class Bundle:
         ours = [each for each in documents if self._is_ours(each)]
         for document in (each for each in ours if each.kind == names.POLICY_KIND):
             self._admit_policy(document)
-        rules = [each for each in ours if each.kind == names.RULE_KIND]
-        places = {each.name: each.place for each in rules if self._admit_rule(each)}
-        expected = {each.name for each in rules}
+        rules = [self._read_rule(each) for each in ours if each.kind == names.RULE_KIND]
+        places = self._admit_rules(rules)
+        expected = {each.rule.name for each in rules}
         for name, place in places.items():
             cautions = validation.cautions(self.graph.rules[name], self.graph, expected)
             self._note(place, Outcome(warnings=tuple(cautions)))
@@ -100,7 +106,7 @@ class Bundle:
             if not (faults or outcome.faults) and document.name == names.POLICY_NAME:
                 self.policy = policy
 
-    def _admit_rule(self, document: Document) -> bool:
+    def _read_rule(self, document: Document) -> _ReadRule:
         subject = f"rule {quoted(document.name)}"
         spec, faults = self._checked_spec(document, subject)
         rule = Rule.parse({"metadata": {"name": document.name}, "spec": spec})
@@ -109,13 +115,26 @@ class Bundle:
             self._note(document.place, Outcome(warnings=(twice,)))
         if not rule.defects:
             self.readable[rule.name] = rule
-        after = self.graph.with_rule(rule)
-        outcome = validation.validate_rule(rule, self.graph, after, self.policy)
-        fresh = tuple(_not_echoing(outcome.faults, faults, subject))
-        self._note(document.place, outcome._replace(faults=fresh))
-        if not outcome.faults:
-            self.graph = after
-        return not outcome.faults
+        return _ReadRule(document.place, rule, faults)
+
+    def _admit_rules(self, rules: list[_ReadRule]) -> dict[str, Place]:
+        """Each is judged against only the rules that it can clash with, to stay linear."""
+        gates = validation.may_clash([each.rule for each in rules])
+        alone = contested = self.graph
+        admitted: dict[str, _ReadRule] = {}
+        for each in rules:
+            rule = each.rule
+            if (outcome := validation.over_limit(rule.name, admitted)) is None:
+                before = contested if rule.gate in gates else alone
+                after = before.with_rule(rule)
+                outcome = validation.validate_rule(rule, before, after, self.policy)
+                if not outcome.faults:
+                    admitted[rule.name] = each
+                    contested = after if rule.gate in gates else contested
+            fresh = _not_echoing(outcome.faults, each.faults, f"rule {quoted(rule.name)}")
+            self._note(each.place, outcome._replace(faults=tuple(fresh)))
+        self.graph = Graph((each.rule for each in admitted.values()), alone.now)
+        return {name: each.place for name, each in admitted.items()}
 
     def _admit_workload(self, document: Document) -> Document:
         content, kind = document.content, document.kind

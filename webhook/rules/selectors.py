@@ -22,9 +22,13 @@ class Allowed(NamedTuple):
             return Allowed(other.values - self.values)
         return Allowed(self.values - other.values if other.negated else self.values & other.values)
 
-    @property
-    def possible(self) -> bool:
-        return self.negated or bool(self.values)
+    def meets(self, other: "Allowed") -> bool:
+        """Whether some value is allowed by both."""
+        if self.negated:
+            return other.negated or not other.values <= self.values
+        if other.negated:
+            return not self.values <= other.values
+        return not self.values.isdisjoint(other.values)
 
 
 class Expression(Wire, frozen=True):
@@ -71,7 +75,7 @@ class Selector(Wire, frozen=True, dict=True):
 
     @cached_property
     def possible(self) -> bool:
-        return all(allowed.possible for allowed in self.allowed.values())
+        return all(negated or values for values, negated in self.allowed.values())
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         for key, (values, negated) in self.allowed.items():
@@ -83,7 +87,7 @@ class Selector(Wire, frozen=True, dict=True):
         """Labels are independent of each other, so it is enough that each key has a value left."""
         theirs = other.allowed
         for key, allowed in self.allowed.items():
-            if key in theirs and not allowed.intersect(theirs[key]).possible:
+            if key in theirs and not allowed.meets(theirs[key]):
                 return False
         return self.possible and other.possible
 

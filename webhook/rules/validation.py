@@ -1,12 +1,13 @@
 """Whether a rule or a policy may be stored. Only what an edit adds is held against it."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 
 from webhook.rules import syntax
 from webhook.rules.graph import Graph
 from webhook.rules.model import RUN_LAST, Rule
 from webhook.rules.outcome import Outcome
 from webhook.rules.policy import PolicySpec
+from webhook.rules.taints import Gate
 from webhook.rules.wording import listing, quoted
 
 MAX_RULES = 1000
@@ -18,9 +19,8 @@ Clash = tuple[str, list[str]]
 def validate_rule(rule: Rule, before: Graph, after: Graph, policy: PolicySpec) -> Outcome:
     """`after` is `before` with `rule` written."""
     old = before.rules.get(rule.name)
-    if old is None and len(before.rules) >= MAX_RULES:
-        limit = f"is past the limit of {MAX_RULES} rules. Delete or merge some first."
-        return Outcome((f"rule {quoted(rule.name)} {limit}",))
+    if refusal := over_limit(rule.name, before.rules):
+        return refusal
     known = {*_own_faults(old), *policy.violations(old)} if old else set()
 
     def fresh(faults: Iterator[str]) -> list[str]:
@@ -40,6 +40,22 @@ def validate_rule(rule: Rule, before: Graph, after: Graph, policy: PolicySpec) -
         faults += fresh(policy.violations(rule))
     involved = frozenset(name for _, names in clashes for name in names)
     return Outcome(tuple(faults), tuple(warnings), involved)
+
+
+def over_limit(name: str, stored: Collection[str]) -> Outcome | None:
+    if name in stored or len(stored) < MAX_RULES:
+        return None
+    advice = "Delete or merge some first."
+    return Outcome((f"rule {quoted(name)} is past the limit of {MAX_RULES} rules. {advice}",))
+
+
+def may_clash(rules: list[Rule]) -> set[Gate]:
+    """The only gates at which any of `rules`, written in any order, can fault another."""
+    whole = Graph((rule.enforced() for rule in rules), now=0)
+    if len(whole.rules) < len(rules):
+        return {rule.gate for rule in rules}
+    shared = {gate for gate, members in whole.gates.items() if len(members) > 1}
+    return shared | {rule.gate for rule in whole.rules_on_cycles}
 
 
 def _own_faults(rule: Rule) -> Iterator[str]:
