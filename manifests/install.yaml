@@ -8,6 +8,21 @@ metadata:
 
 ---
 # Source: node-readiness-webhook/templates/server.yaml
+# Outside kube-system, GKE admits a critical pod only under a quota for its class.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  namespace: readiness-system
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+spec:
+  hard: {pods: "1G"}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+---
+# Source: node-readiness-webhook/templates/server.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

@@ -57,7 +57,9 @@ async def test_a_suspended_override_of_a_run_last_rule_restarts_nothing(cluster)
     rules = [bootstrap_doc("cni", agents=["cni"]), bootstrap_doc("test", "*", agents=["test"])]
     await cluster.given(*rules)
     await cluster.given(daemon_set_doc("cni"), daemon_set_doc("test"))
-    waiver = rule_doc("waiver", key="test", priority=1, suspend=True, select={"zone": "a"})
+    waiver = rule_doc(
+        "waiver", key="test", priority=1, suspend=True, select={"zone": "a"}, agents=["test"]
+    )
     assert await cluster.given(waiver) == ""
     assert short_gates(await cluster.join("waived", labels=ZONE)) == {"cni"}
     assert short_gates(await cluster.join()) == {"cni", "test"}

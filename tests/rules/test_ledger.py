@@ -3,7 +3,7 @@ from collections import Counter
 import msgspec
 import pytest
 
-from tests.builders import NOW, graph, node, reporting, rule, taint
+from tests.builders import NOW, daemon_set, graph, node, reporting, rule, taint
 from webhook.rules import names, plan
 from webhook.rules.aliases import Aliases
 from webhook.rules.ledger import Ledger
@@ -12,6 +12,8 @@ from webhook.rules.state import World
 from webhook.rules.status import rule_status
 
 WORLD = World(NOW)
+KNOWN = {"agents/manual": daemon_set("manual")}
+MANUAL = [{"namespace": "agents", "name": "manual", "injectTolerations": False}]
 
 
 def assess(ledger, rules, nodes):
@@ -54,7 +56,7 @@ def test_a_place_is_freed_only_once_the_node_is_seen_released():
 def status_of(subject, nodes, *others):
     ledger, rules = Ledger(), graph(subject, *others)
     assess(ledger, rules, nodes)
-    return rule_status(rules, subject, ledger, {each.name: each for each in nodes}, (), NOW)
+    return rule_status(rules, subject, ledger, {each.name: each for each in nodes}, KNOWN, NOW)
 
 
 def test_a_status_counts_every_node_and_lists_twenty():
@@ -72,6 +74,7 @@ def test_a_status_counts_every_node_and_lists_twenty():
         (rule("a", age=1), [rule("b", key="a")], "Conflict"),
         (rule("a", "typo"), [], "MissingDependency"),
         (rule("a", agents=["x"]), [], "MissingDaemonSet"),
+        (rule("a", effect="NoExecute", daemonSets=MANUAL), [], "AwaitingTolerations"),
         (rule("a", priority="high"), [], "Invalid"),
     ],
 )

@@ -57,7 +57,14 @@ def test_a_taint_that_we_never_held_stays():
 
 
 @pytest.mark.parametrize(
-    "forged", ['{"held":{"dedicated:NoExecute":{"since":1}}}', "junk", '{"held":7}', "[" * 99999]
+    "forged",
+    [
+        '{"held":{"dedicated:NoExecute":{"since":1}}}',
+        "junk",
+        '{"held":{"readiness.k8s.io/a:NoSchedule":{"since":%s}}}' % ("9" * 400),
+        '{"held":7}',
+        "[" * 99999,
+    ],
 )
 def test_a_forged_record_removes_nothing_foreign(forged):
     subject = node(labels={}, taints=[FOREIGN], annotations={names.RECORD: forged})
@@ -109,3 +116,17 @@ def test_the_stored_record_of_the_first_release_opens_whole():
     held = {gate("a"): Hold(5, joining=True, adopted=True), gate("b"): Hold(6, cordon=True)}
     assert record == Record(held, (gate("b"),), cordoned=True)
     assert record.encode() == text
+
+
+def test_a_forged_time_that_no_clock_can_hold_is_not_believed():
+    forged = '{"held":{"readiness.k8s.io/a:NoSchedule":{"since":' + "9" * 400 + "}}}"
+    assert node(annotations={names.RECORD: forged}).record == Record()
+
+
+def test_being_called_again_for_one_create_changes_nothing():
+    def admit(sent):
+        born = plan.newborn(sent, NOW)
+        return plan.admitted(born, evaluate(graph(rule("a")), born, World(NOW)), World(NOW))
+
+    once = admit(node())
+    assert admit(once) == once

@@ -152,3 +152,16 @@ def test_a_pod_goes_only_after_the_write_that_lifts_upstream():
     verdicts = evaluate(rules, due, World(NOW))
     assert not pod_may_go(rules, "agents/x", due, verdicts)
     assert pod_may_go(rules, "agents/x", reconcile(rules, due), verdicts)
+
+
+def test_a_daemon_set_that_appears_gets_a_whole_grace_period():
+    rules, old = graph(rule("b", agents=["x"])), node(age=OLD)
+    missing = evaluate(rules, old, World(NOW))
+    appeared = World(NOW + 3600, {"agents/x": ()})
+    assert outcome(rules, old, world=appeared, previous=missing)[1] == "GracePeriod"
+
+
+def test_a_transition_time_that_python_cannot_read_counts_as_now():
+    odd = Condition("b", "False", last_transition_time="0000-01-01T00:00:00Z")
+    sick = structs.replace(node(age=OLD), conditions={"b": odd})
+    assert outcome(graph(rule("b", gracePeriodSeconds=30)), sick)[1] == "GracePeriod"

@@ -63,6 +63,8 @@ class _Protocol(HttpToolsProtocol):
         if not self.transport.is_closing():
             self.transport.write(_TOO_SLOW)
             self.transport.close()
+            # Closing waits for a TLS farewell, which such a client may never send.
+            self._deadline = self.loop.call_later(0.1, self.transport.abort)
 
 
 class Listener(uvicorn.Server):

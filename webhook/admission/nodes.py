@@ -3,12 +3,11 @@
 import time
 
 import msgspec
-from msgspec.structs import replace
 
 from webhook.admission.review import Answer, Request
 from webhook.cluster.caches import Caches
 from webhook.rules import names, plan, tolerations
-from webhook.rules.node import NO_RECORD, Node, NodeDocument
+from webhook.rules.node import Node, NodeDocument
 from webhook.rules.state import World, evaluate
 from webhook.rules.wire import Json
 
@@ -21,9 +20,8 @@ async def admit_node(caches: Caches, request: Request) -> Answer:
     sent = node = Node.of(document)
     graph = caches.graph
     if not request.updates:
-        # A record that arrives with a new node is a copy of some other node's.
-        node = replace(sent, created=None, record=NO_RECORD)
         world = World(time.time())
+        node = plan.newborn(sent, world.now)
     elif "system:nodes" in request.user_info.groups:
         # NodeRestriction would refuse the kubelet's whole update over a taint.
         return Answer()

@@ -21,7 +21,7 @@ _NO_POLICY = PolicySpec()
 
 class Caches:
     def __init__(self, client: Client) -> None:
-        self.rules = Watch(client, paths.RULES, Rule.decode)
+        self.rules = Watch(client, paths.RULES, Rule.decode, all_at_once=True)
         self.policies = Watch(client, paths.POLICIES, Policy.decode, named(names.POLICY_NAME))
         self.nodes = Watch(client, paths.NODES, Node.decode)
         self.daemon_sets = Watch(client, paths.DAEMON_SETS, DaemonSet.decode)

@@ -48,6 +48,9 @@ class Client:
     ) -> None:
         # A watch keeps its connection, and the callers bound their own concurrency.
         configuration.connection_pool_maxsize = 0
+        # From Python 3.13 on, the default refuses the CAs of some older clusters, which kubectl
+        # accepts. The chain and the host name are still checked.
+        configuration.disable_strict_ssl_verification = True
         configuration.client_session_kwargs = {
             "read_bufsize": 2**16,
             # With this on, aiohttp looks for proxies in a thread on every request.

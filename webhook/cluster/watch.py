@@ -65,8 +65,15 @@ def named(name: str) -> Params:
 
 class Watch(Generic[T]):
     def __init__(
-        self, client: Client, path: str, decode: Callable[[Raw], T], params: Params | None = None
+        self,
+        client: Client,
+        path: str,
+        decode: Callable[[Raw], T],
+        params: Params | None = None,
+        all_at_once: bool = False,
     ) -> None:
+        """With `all_at_once`, no one ever sees a list half applied."""
+        self._all_at_once = all_at_once
         self._client, self._path, self._decode = client, path, decode
         self.params = params or {}
         self.items: dict[str, T] = {}
@@ -121,13 +128,16 @@ class Watch(Generic[T]):
 
     async def _list(self) -> None:
         unseen = set(self.items)
+        changed: list[T] = []
         async for page in self._client.pages(self._path, self.params):
             for count, raw in enumerate(page.items or ()):
-                item = self._decode(raw)
-                unseen.discard(item.key)
-                self._put(item)
+                if item := self._read(raw):
+                    unseen.discard(item.key)
+                    (changed.append if self._all_at_once else self._put)(item)
                 if count % _ITEMS_BETWEEN_YIELDS == 0:
                     await asyncio.sleep(0)
+        for item in changed:
+            self._put(item)
         for key in unseen:
             self._drop(key)
         self._version = page.metadata.resource_version
@@ -157,15 +167,23 @@ class Watch(Generic[T]):
         if event.type == "ERROR":
             status = msgspec.json.decode(event.object, type=Status)
             raise ApiError(status.code, status.message)
-        if event.type == "BOOKMARK":
+        item = None if event.type == "BOOKMARK" else self._read(event.object)
+        if item is None:
             self._version = msgspec.json.decode(event.object, type=Stub).metadata.resource_version
             return
-        item = self._decode(event.object)
         self._version = item.version
         if event.type == "DELETED":
             self._drop(item.key)
         else:
             self._put(item)
+
+    def _read(self, raw: Raw) -> T | None:
+        """One odd object must not keep us from all the others."""
+        try:
+            return self._decode(raw)
+        except msgspec.ValidationError as error:
+            log.warning("skipping an object in %s: %s", self._path, error)
+            return None
 
     def _put(self, item: T) -> None:
         old = self.items.get(item.key)

@@ -98,10 +98,20 @@ class DaemonSetReconciler:
         if key in known and self._template_lacks(known[key]):
             await self._until_quiet(time.monotonic() + _LONGEST_WAIT_SECONDS)
         # Pods first: admission takes a complete template to mean that tainting is safe.
-        if key in known:
-            await self._protect_pods(known[key])
-        if key in known and self._template_lacks(known[key]):
-            # An empty patch has the webhook do the work, so that we come to own no field.
+        try:
+            if key in known:
+                await self._protect_pods(known[key])
+        except ApiError as error:
+            # One pod that may not be changed must not keep the agent off every new node.
+            if error.status in (400, 403, 422):
+                await self._complete_template(key)
+            raise
+        await self._complete_template(key)
+
+    async def _complete_template(self, key: str) -> None:
+        """An empty patch has the webhook do the work, so that we come to own no field."""
+        daemon_set = self._caches.daemon_sets.items.get(key)
+        if daemon_set and self._template_lacks(daemon_set):
             path, headers = paths.of(paths.DAEMON_SETS, key), {"Content-Type": MERGE}
             stored = await self._client.request("PATCH", path, {}, headers=headers)
             if self._template_lacks(DaemonSet.decode(stored)):
@@ -115,17 +125,17 @@ class DaemonSetReconciler:
             needed = [taint for taint in needed if taint.gate not in lacking]
         if self._pods_may_lack(daemon_set).isdisjoint(needed):
             return
-        raced = None
+        failure = None
         async for raw in self._client.items(*query(daemon_set)):
             try:
                 if (pod := decode_pod(raw)).daemon_set == key:
                     await self._protect(pod, needed)
             except ApiError as error:
-                if not (error.conflict or error.gone):
+                if not 400 <= error.status < 429:
                     raise
-                raced = error
-        if raced:
-            raise raced
+                failure = error
+        if failure:
+            raise failure
         self._pods_tolerate[daemon_set.metadata.uid] = set(needed)
         self._protection_changed()
 

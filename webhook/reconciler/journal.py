@@ -99,11 +99,9 @@ def _count(rule: Rule | None, node: Node, operation: str, now: float) -> None:
         return
     metrics.taint_operations.labels(rule.name, operation).inc()
     conditions = (node.conditions.get(each.type) for each in rule.spec.conditions)
-    if times := [
-        each.last_transition_time for each in conditions if each and each.last_transition_time
-    ]:
+    if times := [since for each in conditions if each and (since := each.since)]:
         latency = metrics.reconciliation_latency.labels(rule.name, f"{operation}_taint")
-        latency.observe(max(0, now - max(times).timestamp()))
+        latency.observe(max(0, now - max(times)))
 
 
 def _overdue_text(node: Node, verdict: Verdict) -> str:

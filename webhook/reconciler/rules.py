@@ -40,7 +40,7 @@ class RuleReconciler:
             metrics.forget_rule(old.name)
 
     def daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
-        if not (old and new):
+        if not (old and new and old.tolerations == new.tolerations):
             self.everything_changed()
 
     async def run(self, lull: Callable[[], Awaitable[None]]) -> None:

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from sys import intern
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -14,7 +14,7 @@ from webhook.rules.wire import Condition, Meta, Wire
 
 
 class Hold(Struct, frozen=True, omit_defaults=True, gc=False):
-    since: int
+    since: Annotated[int, msgspec.Meta(ge=0, le=2**33)]
     joining: bool = False
     adopted: bool = False
     """The taint was there before we were."""

@@ -13,6 +13,7 @@ from webhook.rules.state import Reason, State, Verdicts, World, is_joining
 from webhook.rules.taints import Gate, Taint
 from webhook.rules.wire import Json
 
+_REQUEST_SECONDS = 60
 _MET = Reason.MET
 _REALLY_PASSED = (_MET, Reason.MARKED)
 
@@ -34,6 +35,16 @@ def reconciled(graph: Graph, node: Node, verdicts: Verdicts, world: World) -> No
         taints=taints,
         unschedulable=cordon or cordoned_by_others,
     )
+
+
+def newborn(node: Node, now: float) -> Node:
+    """A record on a new node is some other node's, unless we wrote it in this very request."""
+    held = {
+        gate: hold
+        for gate, hold in node.record.held.items()
+        if hold.joining and gate in node.taints and 0 <= now - hold.since < _REQUEST_SECONDS
+    }
+    return replace(node, created=None, record=Record(held))
 
 
 def admitted(node: Node, verdicts: Verdicts, world: World) -> Node:

@@ -150,12 +150,12 @@ def _unmet_since(rule: Rule, node: Node, now: float, previous: Verdicts | None) 
     """Our own clock where we saw it happen. A reporter's timestamps only bridge a restart."""
     if previous is not None:
         before = previous.get(rule.gate)
-        return now if before is None or before.unmet_since is None else before.unmet_since
+        # The pods of a DaemonSet that has only just appeared are owed a whole grace period.
+        if before is None or before.reason is Reason.MISSING_DAEMONSET:
+            return now
+        return before.unmet_since or now
     conditions = [node.conditions.get(each.type) for each in failing(rule, node)]
-    times = [
-        each.last_transition_time.timestamp() if each and each.last_transition_time else now
-        for each in conditions
-    ]
+    times = [(each and each.since) or now for each in conditions]
     return min(now, max(rule.created, *times)) if times else now
 
 

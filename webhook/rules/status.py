@@ -1,18 +1,19 @@
 """A rule's status, as a function of the graph and the ledger."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
 
 from webhook.rules import forecast, validation
+from webhook.rules.agents import DaemonSet
 from webhook.rules.graph import Graph
 from webhook.rules.ledger import Ledger
 from webhook.rules.model import Rule
 from webhook.rules.node import Node
 from webhook.rules.state import State, Verdict, status_of
-from webhook.rules.taints import Toleration
-from webhook.rules.tolerations import to_tolerate
+from webhook.rules.taints import Toleration, evicts, untolerated
+from webhook.rules.tolerations import injects, needs, to_tolerate
 from webhook.rules.wire import Json, timestamp
 from webhook.rules.wording import listing
 
@@ -25,7 +26,7 @@ class Soundness(NamedTuple):
     message: str
 
 
-def soundness(graph: Graph, rule: Rule, daemon_sets: Container[str]) -> Soundness:
+def soundness(graph: Graph, rule: Rule, daemon_sets: Mapping[str, DaemonSet]) -> Soundness:
     if rule.defects:
         return Soundness(False, "Invalid", f"The rule is not enforced. {rule.defects[0]}")
     if rule.expires <= graph.now:
@@ -45,6 +46,12 @@ def soundness(graph: Graph, rule: Rule, daemon_sets: Container[str]) -> Soundnes
     if absent := [each.key for each in rule.spec.daemon_sets if each.key not in daemon_sets]:
         message = f"DaemonSet {listing(absent)} does not exist. Create it, or correct daemonSets."
         return Soundness(False, "MissingDaemonSet", message)
+    if exposed := _left_exposed(graph, rule, daemon_sets):
+        message = (
+            f"The taint is added to no running node, as it would evict {listing(exposed)}. "
+            "Give that DaemonSet its rule's status.tolerations."
+        )
+        return Soundness(False, "AwaitingTolerations", message)
     if rule.spec.dry_run:
         return Soundness(True, "DryRun", "The rule only reports, in status.dryRunResults.")
     if rule.spec.suspend:
@@ -53,6 +60,17 @@ def soundness(graph: Graph, rule: Rule, daemon_sets: Container[str]) -> Soundnes
         dependents = listing(graph.dependents(rule.name)) or "none"
         return Soundness(True, "Terminating", f"The rule stays for its dependents: {dependents}.")
     return Soundness(True, "Enforced", "The rule is in force.")
+
+
+def _left_exposed(graph: Graph, rule: Rule, daemon_sets: Mapping[str, DaemonSet]) -> list[str]:
+    """The DaemonSets that lack a toleration for an evicting gate and will not get it from us."""
+    return [
+        key
+        for key in (graph.listed_by if evicts(rule.gate) else ())
+        if key in daemon_sets
+        and not injects(graph, key)
+        and untolerated(daemon_sets[key].tolerations, needs(graph, key, [rule.gate]))
+    ]
 
 
 def node_counts(rule: Rule, ledger: Ledger) -> dict[str, int]:
@@ -66,13 +84,13 @@ def rule_status(
     rule: Rule,
     ledger: Ledger,
     nodes: Mapping[str, Node],
-    daemon_sets: Container[str],
+    daemon_sets: Mapping[str, DaemonSet],
     now: float,
 ) -> Json:
     """The same facts give the same status, times included, so an unchanged one is not written."""
     ready, reason, message = soundness(graph, rule, daemon_sets)
     was = rule.status.ready
-    since = was.last_transition_time if was.status == str(ready) else None
+    since = was.since if was.status == str(ready) else None
     status: Json = {
         "observedGeneration": rule.metadata.generation,
         "depth": graph.depth(rule),
@@ -84,7 +102,7 @@ def rule_status(
                 "reason": reason,
                 "message": message,
                 "observedGeneration": rule.metadata.generation,
-                "lastTransitionTime": timestamp(since.timestamp() if since else now),
+                "lastTransitionTime": timestamp(since or now),
             }
         ],
     }

@@ -22,7 +22,7 @@ def to_tolerate(graph: Graph, rule: Rule, among: Iterable[Gate] | None = None) -
         for gate in sorted(graph.gates if among is None else among)
         if gate in graph.gates and not graph.bit[gate] & upstream
         for other in graph.gates[gate]
-        if not _is_waiver(graph, other) and other.spec.node_selector.overlaps(selector)
+        if other.spec.node_selector.overlaps(selector) and not _is_waiver(graph, other)
     }
     return list(taints)
 
@@ -33,7 +33,7 @@ def _is_waiver(graph: Graph, rule: Rule) -> bool:
 
 
 def needs(graph: Graph, daemon_set: str, among: Iterable[Gate] | None = None) -> list[Taint]:
-    rules = graph.listed_by.get(daemon_set, ())
+    rules = [rule for rule in graph.listed_by.get(daemon_set, ()) if not _is_waiver(graph, rule)]
     taints = {taint for rule in rules for taint in to_tolerate(graph, rule, among)}
     return sorted(taints, key=lambda taint: (taint.gate, taint.value))
 

@@ -36,7 +36,15 @@ class Condition(Wire, frozen=True, gc=False):
     type: str = ""
     status: str = ""
     reason: str = ""
-    last_transition_time: datetime | None = None
+    last_transition_time: str | None = None
+
+    @property
+    def since(self) -> float | None:
+        """Reporters choose this time, and the API server takes some that Python does not."""
+        try:
+            return datetime.fromisoformat(self.last_transition_time or "").timestamp()
+        except ValueError:
+            return None
 
 
 def timestamp(seconds: float) -> str:

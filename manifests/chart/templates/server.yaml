@@ -9,6 +9,17 @@ spec:
     - {name: webhook, port: 8443, targetPort: webhook}
     - {name: health, port: 8080, targetPort: health}
 ---
+# Outside kube-system, GKE admits a critical pod only under a quota for its class.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  {{- include "readiness.metadata" . | nindent 2 }}
+spec:
+  hard: {pods: "1G"}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
