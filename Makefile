@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint soak bench manifests pins
+.PHONY: demo test lint soak fuzz bench manifests pins
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -24,6 +24,10 @@ lint: $(INSTALLED)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.e2e.soak $(ARGS)
+
+fuzz: $(INSTALLED)
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m tests.admission.fuzz -max_total_time=60 $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m tests.bench $(ARGS)
