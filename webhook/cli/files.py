@@ -16,6 +16,7 @@ from webhook.cli.options import Failure
 from webhook.rules.bundle import Bundle
 from webhook.rules.documents import Document, NotAManifest, Place, unwrapped
 from webhook.rules.schema import Schema
+from webhook.rules.wording import quoted
 
 MAX_BYTES = 64 * 2**20
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -48,8 +49,12 @@ def read(paths: Iterable[str]) -> list[Document]:
         except UnicodeDecodeError as error:
             raise Failure(f"{name}: byte {error.start} is not UTF-8. Save it as UTF-8.") from error
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise Failure(f"{name}:{line}: not valid YAML: {error.problem}.") from error
+            line = error.problem_mark.line if error.problem_mark else 0
+            # Quoted, so that a tab or a no-break space shows.
+            near = quoted("".join(text.split("\n")[line : line + 1]), 40)
+            raise Failure(
+                f"{name}:{line + 1}: not valid YAML: {error.problem}, at {near}."
+            ) from error
         except json.JSONDecodeError as error:
             raise Failure(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from error
         except (yaml.YAMLError, ValueError, RecursionError) as error:

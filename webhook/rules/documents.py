@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from webhook.rules import names
 from webhook.rules.graph import Graph
 from webhook.rules.wire import Json, dig
+from webhook.rules.wording import quoted
 
 _INSTALL_ORDER = (
     ("Namespace",),
@@ -65,7 +66,10 @@ class Document(NamedTuple):
 def unwrapped(place: Place, content: Any) -> Iterator[Document]:
     """The object itself, or the objects in it if it is a list of any kind."""
     if not isinstance(content, dict):
-        raise NotAManifest(f"{place}: this is not a Kubernetes object. Remove it.")
+        found = quoted(content, 40) if isinstance(content, str) else "a list or a lone value"
+        raise NotAManifest(
+            f"{place}: {found} is not a Kubernetes object, which is a map of fields."
+        )
     kind = content.get("kind")
     is_list = isinstance(kind, str) and kind.endswith("List") and "items" in content
     if is_list and isinstance(items := content["items"] or [], list):
