@@ -5,7 +5,7 @@ import time
 from contextlib import asynccontextmanager, suppress
 
 from tests.bench import rig
-from tests.builders import gate, rule_doc
+from tests.builders import gate, rule_doc, taint
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError
 from webhook.cluster.watch import Watch
@@ -34,7 +34,7 @@ async def ours(plane):
 
 async def measure(count, controller):
     async with rig.bare() as plane, controller(plane) as process:
-        await rig.populate(plane, rig.names(count), a="False")
+        await rig.populate(plane, rig.names(count), taints=[taint("a")], a="False")
         held, freed = set(), asyncio.Event()
 
         def changed(_, node):
@@ -43,15 +43,17 @@ async def measure(count, controller):
 
         async def all_held():
             process.require_running()
-            return len(held) == count
+            rule = await plane.client.get(paths.of(paths.RULES, "a"))
+            return len(held) == count and "nodeEvaluations" in rule.get("status", {})
 
         watch = Watch(plane.client, paths.NODES, Node.decode)
         watch.listeners.append(changed)
         await watch.catch_up()
         try:
+            await rig.idle(process, plane.api_server)
             await plane.client.save(paths.RULES, rule_doc("a"))
-            await until(all_held, "every node to be tainted", _PATIENCE_SECONDS)
-            # Whatever the controller still owes for tainting must not count against it.
+            await until(all_held, "the rule to take over every taint", _PATIENCE_SECONDS)
+            # Whatever the controller still owes for that must not count against it.
             await rig.idle(process, plane.api_server, seconds=_PATIENCE_SECONDS)
             began = time.perf_counter()
             await rig.each(rig.names(count), lambda name: report(plane, name))
