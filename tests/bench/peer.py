@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from tests.bench import rig
 from tests.builders import gate, rule_doc, taint
@@ -13,7 +14,7 @@ from webhook.rules.node import Node
 from webhook.sandbox.kubelets import Kubelets
 from webhook.sandbox.processes import until
 
-_PATIENCE_SECONDS = 1800
+_PATIENCE_SECONDS = 600
 
 
 @asynccontextmanager
@@ -32,7 +33,8 @@ async def ours(plane):
         yield replica.process
 
 
-async def measure(count, controller):
+async def measure(count, controller, patience):
+    """The seconds that it took, and how many nodes were still held when patience ran out."""
     async with rig.bare() as plane, controller(plane) as process:
         await rig.populate(plane, rig.names(count), taints=[taint("a")], a="False")
         held, freed = set(), asyncio.Event()
@@ -56,9 +58,11 @@ async def measure(count, controller):
             # Whatever the controller still owes for that must not count against it.
             await rig.idle(process, plane.api_server, seconds=_PATIENCE_SECONDS)
             began = time.perf_counter()
-            await rig.each(rig.names(count), lambda name: report(plane, name))
-            await asyncio.wait_for(freed.wait(), _PATIENCE_SECONDS)
-            return time.perf_counter() - began
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await rig.each(rig.names(count), lambda name: report(plane, name))
+                    await freed.wait()
+            return time.perf_counter() - began, len(held)
         finally:
             watch.stop()
 
@@ -76,13 +80,16 @@ async def report(plane, name):
 
 async def rows(options):
     for count in options.nrc_nodes:
-        seconds = await measure(count, ours)
+        seconds, left = await measure(count, ours, options.nrc_patience)
+        assert not left
         work = f"Release {count:,} nodes, 1 gate"
         if not options.nrc:
             yield rig.Row(work, "s", seconds, note="pass --nrc and --nrc-crd to compare")
         for workers in options.nrc_workers if options.nrc else ():
-            theirs = await measure(count, lambda plane, n=workers: nrc(plane, options, n))
+            controller = partial(nrc, options=options, workers=workers)
+            theirs, left = await measure(count, controller, options.nrc_patience)
             flags = "default flags" if workers == 1 else f"{workers} workers"
             goal = "<= 0.02x" if count == 1000 else ""
             note = f"{theirs / seconds:.1f} times as fast"
+            note += f", at least: stopped with {left} nodes still held" if left else ""
             yield rig.Row(f"{work}, against NRC with {flags}", "s", seconds, theirs, goal, note)
