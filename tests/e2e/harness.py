@@ -77,6 +77,9 @@ class Cluster:
     async def rule(self, name):
         return await self.client.get(paths.of(paths.RULES, name))
 
+    async def minor_version(self):
+        return int((await self.client.get("/version"))["minor"])
+
     async def rule_names(self):
         return set((await survey.read_graph(self.client)).rules)
 

@@ -43,7 +43,8 @@ class Soak:
     def check(self, old, new):
         if new is None:
             return
-        nodes = self.cluster.timeline.nodes.items.values()
+        watch = self.cluster.timeline.nodes
+        nodes = [] if watch.listing else watch.items.values()
         aliases = Counter(each.labels.get(names.ALIAS_LABEL) for each in nodes)
         broken = {
             "foreign taint lost": "dedicated:NoSchedule" not in new.taints,
@@ -208,5 +209,6 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=int, default=600)
     result = asyncio.run(soak(**vars(parser.parse_args())))
     print(*(f"{count} {what}" for what, count in sorted(result.tally.items())), sep="\n")
-    print(f"{len(result.violations)} violations", *result.violations[:20], sep="\n")
+    kinds = Counter(each.partition(":")[0] for each in result.violations)
+    print(f"{len(result.violations)} violations {dict(kinds)}", *result.violations[:20], sep="\n")
     sys.exit(bool(result.violations))

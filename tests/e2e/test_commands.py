@@ -100,6 +100,12 @@ async def test_status_finds_a_stalled_rollout_a_running_nrc_and_a_dead_server(cl
 
     await cluster.given(daemon_set_doc("x", WILDCARD, image="example.com/v2"))
     await cluster.until("gated", "x", times=2)
+
+    async def rollout():
+        status = (await cluster.daemon_set("x"))["status"]
+        return status["currentNumberScheduled"], status.get("updatedNumberScheduled")
+
+    await eventually(rollout, (2, 1))
     await cluster.kubectl("create", "deployment", "nrc", "--image=example.com/nrc")
     await cluster.kubectl("label", "deployment", "nrc", "app.kubernetes.io/name=nrrcontroller")
     await cluster.stop()

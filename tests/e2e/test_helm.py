@@ -64,7 +64,8 @@ async def run_cleanup_job(cluster):
     kubeconfig = cluster.plane.write_kubeconfig("cleanup", token.out.strip())
     result = await cluster.readiness(*pod["containers"][0]["args"], "--kubeconfig", kubeconfig)
     assert result.code == 0, result.err
-    conditions = [{"type": kind, "status": "True"} for kind in ("SuccessCriteriaMet", "Complete")]
+    kinds = ["SuccessCriteriaMet"] * (await cluster.minor_version() > 30) + ["Complete"]
+    conditions = [{"type": kind, "status": "True"} for kind in kinds]
     done = {
         "startTime": timestamp(0),
         "completionTime": timestamp(1),

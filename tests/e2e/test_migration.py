@@ -79,7 +79,7 @@ async def test_no_finished_node_is_tainted_and_no_held_node_is_released(plane):
         ]
         assert (await cluster.apply(*rules)).code == 0
 
-        if int((await plane.client.get("/version"))["minor"]) > 30:
+        if await cluster.minor_version() > 30:
             for selector, name in (
                 ("spec.dryRun=true", "dry"),
                 ("spec.taint.key=readiness.k8s.io/lax", "lax"),

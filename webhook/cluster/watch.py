@@ -99,6 +99,11 @@ class Watch(Generic[T]):
         self.start()
         await self._listed.wait()
 
+    @property
+    def listing(self) -> bool:
+        """While this holds, `items` mixes old and new, and may have objects that are gone."""
+        return not self._version
+
     def only(self) -> T | None:
         return next(iter(self.items.values()), None)
 
@@ -108,7 +113,7 @@ class Watch(Generic[T]):
         while True:
             began = clock()
             try:
-                if not self._version:
+                if self.listing:
                     await self._list()
                 await self._watch()
                 if clock() - began > 1:
