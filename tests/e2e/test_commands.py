@@ -88,8 +88,8 @@ async def test_status_finds_a_stalled_rollout_a_running_nrc_and_a_dead_server(cl
     await cluster.given(
         rule_doc("a"), rule_doc("b", "a", agents=["x"]), daemon_set_doc("x", WILDCARD)
     )
-    await cluster.join("old", a="True")
-    await cluster.held_by(node="old")
+    await cluster.join_many(3, "old", a="True")
+    await cluster.tainted_count(0)
     await cluster.join()
     await cluster.until("gated", "x")
     code, status = await report(cluster, "status")
@@ -101,11 +101,11 @@ async def test_status_finds_a_stalled_rollout_a_running_nrc_and_a_dead_server(cl
     await cluster.given(daemon_set_doc("x", WILDCARD, image="example.com/v2"))
     await cluster.until("gated", "x", times=2)
 
-    async def rollout():
+    async def under_way():
         status = (await cluster.daemon_set("x"))["status"]
-        return status["currentNumberScheduled"], status.get("updatedNumberScheduled")
+        return status["observedGeneration"] == 2 and 0 < status.get("updatedNumberScheduled", 0) < 4
 
-    await eventually(rollout, (2, 1))
+    await eventually(under_way)
     await cluster.kubectl("create", "deployment", "nrc", "--image=example.com/nrc")
     await cluster.kubectl("label", "deployment", "nrc", "app.kubernetes.io/name=nrrcontroller")
     await cluster.stop()
