@@ -1,6 +1,6 @@
 import pytest
 
-from tests.e2e.harness import new_cluster
+from tests.e2e.harness import new_cluster, tracebacks
 from tests.e2e.proxy import FaultProxy
 from webhook.sandbox.binaries import locate
 from webhook.sandbox.controlplane import control_plane
@@ -21,7 +21,7 @@ async def cluster(shared):
     for log in shared.plane.folder.glob("replica-*.log"):
         text = log.read_text()
         log.write_text("")
-        assert "Traceback" not in text
+        assert tracebacks(text) == []
 
 
 @pytest.fixture

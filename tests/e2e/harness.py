@@ -39,6 +39,12 @@ def as_yaml(*documents):
     return dialect.dump(documents)
 
 
+def tracebacks(log):
+    """uvloop logs one, and goes on, if a TLS peer hung up while the process was frozen."""
+    lines = log.splitlines()
+    return [each for each in lines if "Traceback" in each and "error on SSL protocol" not in each]
+
+
 def short_gates(node):
     """The names of our taints on a Node document."""
     taints = node["spec"].get("taints", ())

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 
 from tests.builders import POOL, bootstrap_doc, gate, node_doc, policy_doc, rule_doc
-from tests.e2e.harness import eventually, new_cluster, short_gates
+from tests.e2e.harness import eventually, new_cluster, short_gates, tracebacks
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError
 from webhook.rules import names
@@ -197,9 +197,7 @@ async def soak(seed, seconds):
         cluster.timeline.nodes.listeners.remove(run.check)
         await run.converged(steady)
         logs = cluster.plane.folder.glob("replica-*.log")
-        run.violations += [
-            f"crash: {text[-2000:]}" for log in logs if "Traceback" in (text := log.read_text())
-        ]
+        run.violations += [f"crash: {each}" for log in logs for each in tracebacks(log.read_text())]
         return run
 
 
