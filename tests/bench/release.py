@@ -1,7 +1,6 @@
 """Releasing a fleet, against a client that does nothing but send one patch to each node."""
 
 import asyncio
-import time
 from contextlib import asynccontextmanager
 from statistics import median
 
@@ -23,31 +22,25 @@ async def open_gates(plane):
     await plane.client.patch(paths.of(paths.RULES, "a"), {"spec": {"dependsOn": None}})
 
 
-async def timed(plane, count, trigger):
-    """Seconds until `count` nodes have changed. Counting undecoded frames costs next to nothing."""
+async def changed(plane, count, trigger):
+    """Return once `count` nodes have changed. Counting undecoded frames costs next to nothing."""
     listing = await plane.client.get(paths.NODES, params={"limit": "1"})
     params = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
     options = {"params": params, "headers": {"Accept": _METADATA}, "timeout": 300}
     async with plane.client.open("GET", paths.NODES, **options) as response:
-        began, task = time.perf_counter(), asyncio.create_task(trigger)
+        task = asyncio.create_task(trigger)
         for _ in range(count):
-            await response.content.readexactly(
-                int.from_bytes(await response.content.readexactly(4))
-            )
-        seconds = time.perf_counter() - began
+            size = int.from_bytes(await response.content.readexactly(4))
+            await response.content.readexactly(size)
     await task
-    nodes = await survey.read_nodes(plane.client)
-    assert not any(is_ours(gate) for node in nodes.values() for gate in node.taints)
-    return seconds
 
 
 async def patch_each(plane, count):
     patch = {"spec": {"taints": [NOT_READY]}}
-    releases = rig.each(
+    await rig.each(
         rig.names(count),
         lambda name: plane.client.patch(paths.of(paths.NODES, name), patch, STRATEGIC),
     )
-    return await timed(plane, count, releases)
 
 
 @asynccontextmanager
@@ -59,26 +52,31 @@ async def held_fleet(count):
 
 
 async def one_round(count):
-    """Three clusters are made ready and then timed back to back, as a machine's speed drifts."""
     async with rig.bare() as plain, held_fleet(count) as (same, stopped):
         stopped.process.kill()
         await rig.populate(plain, rig.names(count), taints=[taint(n) for n in MET], **MET)
         async with held_fleet(count) as (plane, replica):
-            processes = (replica.process, plane.api_server)
+            ours = (replica.process, plane.api_server)
+            processes = (*ours, same.api_server)
             before = [rig.cpu_seconds(each) for each in processes]
-            seconds = await timed(plane, count, open_gates(plane))
+            seconds = await rig.in_turns(
+                (ours, changed(plane, count, open_gates(plane))),
+                *(([p.api_server], changed(p, count, patch_each(p, count))) for p in (same, plain)),
+            )
             cpu = [rig.cpu_seconds(p) - was for p, was in zip(processes, before, strict=True)]
             per_node = writes(await api_metrics(plane.client), "nodes") / count
-        floors = [await patch_each(each, count) for each in (same, plain)]
-    return seconds, *floors, per_node, *(each * 1000 / count for each in cpu)
+            for each in (plane, same, plain):
+                nodes = await survey.read_nodes(each.client)
+                assert not any(is_ours(gate) for node in nodes.values() for gate in node.taints)
+    return *seconds, per_node, *(each * 1000 / count for each in cpu)
 
 
 async def rows(options):
     for count in (1000, 5000):
         rounds = [await one_round(count) for _ in range(options.rounds)]
-        per_node, own_cpu, api_cpu = map(median, list(zip(*rounds, strict=True))[3:])
+        per_node, own_cpu, api_cpu, floor_cpu = map(median, list(zip(*rounds, strict=True))[3:])
         work = f"Release {count:,} nodes, 3 gates"
-        cpu = f"CPU a node: ours {own_cpu:.2f} ms, API server {api_cpu:.2f} ms"
+        cpu = f"ms of CPU a node: ours {own_cpu:.2f}, API server {api_cpu:.2f} vs {floor_cpu:.2f}"
         note = f"{per_node:g} writes a node; {cpu}"
         yield rig.middle(work, "s", [each[:2] for each in rounds], "<= 1.2x", note)
         without_us = [(each[0], each[2]) for each in rounds]

@@ -2,8 +2,10 @@
 
 import asyncio
 import hashlib
+import signal
 import statistics
 import sys
+import time
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +20,7 @@ from webhook.sandbox.processes import until
 from webhook.sandbox.product import installed
 
 CONCURRENCY = 16
+TURN_SECONDS = 0.1
 ROOT = Path(__file__).parents[2]
 
 
@@ -146,6 +149,33 @@ async def events_sent(plane, count):
         return total(text, "apiserver_request_total", resource="events", verb="POST") >= count
 
     await until(sent, f"{count} Events", 300)
+
+
+async def in_turns(*sides):
+    """The seconds that each (processes, job) takes, with the other sides' processes frozen.
+
+    A shared machine's speed drifts by a third within seconds. Short turns give all the same share.
+    """
+
+    def send(processes, number):
+        for process in processes:
+            process.send(number)
+
+    for processes, _ in sides:
+        send(processes, signal.SIGSTOP)
+    tasks, seconds = [asyncio.create_task(job) for _, job in sides], [0.0] * len(sides)
+    while not all(task.done() for task in tasks):
+        for n, (processes, _) in enumerate(sides):
+            if not tasks[n].done():
+                began = time.perf_counter()
+                send(processes, signal.SIGCONT)
+                await asyncio.wait([tasks[n]], timeout=TURN_SECONDS)
+                send(processes, signal.SIGSTOP)
+                seconds[n] += time.perf_counter() - began
+    for processes, _ in sides:
+        send(processes, signal.SIGCONT)
+    await asyncio.gather(*tasks)
+    return seconds
 
 
 def cpu_seconds(process):
