@@ -1,7 +1,7 @@
 """Releasing a fleet, against a client that does nothing but send one patch to each node."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from statistics import median
 
 from tests.bench import rig
@@ -27,12 +27,15 @@ async def changed(plane, count, trigger):
     listing = await plane.client.get(paths.NODES, params={"limit": "1"})
     params = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
     options = {"params": params, "headers": {"Accept": _METADATA}, "timeout": 300}
-    async with plane.client.open("GET", paths.NODES, **options) as response:
-        task = asyncio.create_task(trigger)
-        for _ in range(count):
-            size = int.from_bytes(await response.content.readexactly(4))
-            await response.content.readexactly(size)
-    await task
+    task = asyncio.create_task(trigger)
+    while True:
+        # In a burst, the API server may end a watch that falls behind. Count again from the start.
+        with suppress(asyncio.IncompleteReadError):
+            async with plane.client.open("GET", paths.NODES, **options) as response:
+                for _ in range(count):
+                    size = int.from_bytes(await response.content.readexactly(4))
+                    await response.content.readexactly(size)
+            return await task
 
 
 async def patch_each(plane, count):
