@@ -19,7 +19,7 @@ from webhook.cluster import paths
 from webhook.sandbox.processes import until
 
 CREATES = 1000
-TURN = 125
+TURN = 25
 LOAD_SECONDS = 0.5
 TEN_RULES = [
     bootstrap_doc(f"r{n}", *([f"r{n // 2}"] if n else []), select={"pool": "new"})
@@ -61,7 +61,7 @@ async def empty_webhook(plane):
         return "Uvicorn running" in process.log.read_text()
 
     await until(running, "the empty webhook")
-    yield host
+    yield host, process
 
 
 async def creates(plane, node_names, going=lambda: True):
@@ -73,10 +73,13 @@ async def creates(plane, node_names, going=lambda: True):
         samples.append((time.perf_counter() - began) * 1000)
         if not going():
             break
-    text = await api_metrics(plane.client)
-    assert webhook_calls(text, operation="CREATE") >= len(samples)
-    assert not total(text, "apiserver_admission_webhook_fail_open_count")
     return samples
+
+
+async def assert_reviewed(plane, count):
+    text = await api_metrics(plane.client)
+    assert webhook_calls(text, operation="CREATE") >= count
+    assert not total(text, "apiserver_admission_webhook_fail_open_count")
 
 
 async def reviews_a_second(host, expected):
@@ -110,16 +113,20 @@ async def one_round():
     """The two sides take turns, as a machine's speed drifts."""
     async with (
         rig.bare() as other,
-        empty_webhook(other) as host,
+        empty_webhook(other) as (host, helper),
         rig.bare() as plane,
         rig.serving(plane, TEN_RULES) as replica,
     ):
         await rig.counted(plane, "r9", selected=0)
         ours, empty, rates = [], [], []
         for turn in range(CREATES // TURN):
-            empty += await creates(other, rig.names(TURN, f"turn{turn}"))
-            ours += await creates(plane, rig.names(TURN, f"turn{turn}"))
-            await rig.events_sent(plane, len(ours))
+            with rig.frozen(plane.api_server, replica.process):
+                empty += await creates(other, rig.names(TURN, f"turn{turn}"))
+            with rig.frozen(other.api_server, helper):
+                ours += await creates(plane, rig.names(TURN, f"turn{turn}"))
+        for each in (other, plane):
+            await assert_reviewed(each, CREATES)
+        await rig.events_sent(plane, CREATES)
         for _ in range(10):
             empty_rate = await reviews_a_second(host, b'"allowed":true')
             rates.append((await reviews_a_second(replica.host, b'"patch":'), empty_rate))
@@ -136,6 +143,7 @@ async def during_a_release():
         released = asyncio.create_task(rig.counted(plane, "c", ready=5000))
         samples = await creates(plane, rig.names(CREATES, "new"), going=lambda: not released.done())
         await released
+        await assert_reviewed(plane, 5000 + len(samples))
         return samples
 
 

@@ -8,7 +8,8 @@ from tests.bench import rig
 from tests.builders import bootstrap_doc, taint
 from tests.scrape import api_metrics, writes
 from webhook.cluster import paths, survey
-from webhook.cluster.client import STRATEGIC
+from webhook.cluster.client import STRATEGIC, connect
+from webhook.rules.names import APP
 from webhook.rules.taints import is_ours
 
 MET = dict.fromkeys("abc", "True")
@@ -38,11 +39,10 @@ async def changed(plane, count, trigger):
             return await task
 
 
-async def patch_each(plane, count):
+async def patch_each(client, count):
     patch = {"spec": {"taints": [NOT_READY]}}
     await rig.each(
-        rig.names(count),
-        lambda name: plane.client.patch(paths.of(paths.NODES, name), patch, STRATEGIC),
+        rig.names(count), lambda name: client.patch(paths.of(paths.NODES, name), patch, STRATEGIC)
     )
 
 
@@ -55,16 +55,19 @@ async def held_fleet(count):
 
 
 async def one_round(count):
+    """One floor has our account and webhooks. The other is an administrator with no webhooks."""
     async with rig.bare() as plain, held_fleet(count) as (same, stopped):
         stopped.process.kill()
         await rig.populate(plain, rig.names(count), taints=[taint(n) for n in MET], **MET)
-        async with held_fleet(count) as (plane, replica):
+        account = connect(str(same.folder / f"{APP}.kubeconfig"))
+        async with held_fleet(count) as (plane, replica), account as client:
             ours = (replica.process, plane.api_server)
             processes = (*ours, same.api_server)
             before = [rig.cpu_seconds(each) for each in processes]
             seconds = await rig.in_turns(
                 (ours, changed(plane, count, open_gates(plane))),
-                *(([p.api_server], changed(p, count, patch_each(p, count))) for p in (same, plain)),
+                ([same.api_server], changed(same, count, patch_each(client, count))),
+                ([plain.api_server], changed(plain, count, patch_each(plain.client, count))),
             )
             cpu = [rig.cpu_seconds(p) - was for p, was in zip(processes, before, strict=True)]
             per_node = writes(await api_metrics(plane.client), "nodes") / count
@@ -83,4 +86,4 @@ async def rows(options):
         note = f"{per_node:g} writes a node; {cpu}"
         yield rig.middle(work, "s", [each[:2] for each in rounds], "<= 1.2x", note)
         without_us = [(each[0], each[2]) for each in rounds]
-        yield rig.middle(f"{work}, against a cluster without our webhooks", "s", without_us)
+        yield rig.middle(f"{work}, against an administrator and no webhooks", "s", without_us)

@@ -6,7 +6,7 @@ import signal
 import statistics
 import sys
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -151,29 +151,40 @@ async def events_sent(plane, count):
     await until(sent, f"{count} Events", 300)
 
 
+@contextmanager
+def frozen(*processes):
+    for process in processes:
+        process.send(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.send(signal.SIGCONT)
+
+
+@contextmanager
+def thawed(*processes):
+    for process in processes:
+        process.send(signal.SIGCONT)
+    yield
+    for process in processes:
+        process.send(signal.SIGSTOP)
+
+
 async def in_turns(*sides):
     """The seconds that each (processes, job) takes, with the other sides' processes frozen.
 
     A shared machine's speed drifts by a third within seconds. Short turns give all the same share.
     """
-
-    def send(processes, number):
-        for process in processes:
-            process.send(number)
-
-    for processes, _ in sides:
-        send(processes, signal.SIGSTOP)
     tasks, seconds = [asyncio.create_task(job) for _, job in sides], [0.0] * len(sides)
-    while not all(task.done() for task in tasks):
-        for n, (processes, _) in enumerate(sides):
-            if not tasks[n].done():
-                began = time.perf_counter()
-                send(processes, signal.SIGCONT)
-                await asyncio.wait([tasks[n]], timeout=TURN_SECONDS)
-                send(processes, signal.SIGSTOP)
-                seconds[n] += time.perf_counter() - began
-    for processes, _ in sides:
-        send(processes, signal.SIGCONT)
+    with frozen(*(process for processes, _ in sides for process in processes)):
+        while not all(task.done() for task in tasks):
+            for n, (processes, _) in enumerate(sides):
+                if not tasks[n].done():
+                    began = time.perf_counter()
+                    with thawed(*processes):
+                        await asyncio.wait([tasks[n]], timeout=TURN_SECONDS)
+                    seconds[n] += time.perf_counter() - began
     await asyncio.gather(*tasks)
     return seconds
 
