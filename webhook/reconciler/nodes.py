@@ -21,6 +21,7 @@ from webhook.rules.taints import Gate
 
 _WRITERS = 16
 _ECHO_SECONDS = TIMEOUT_SECONDS + 1
+_BURST_GAP_SECONDS = 0.05
 
 
 class NodeReconciler:
@@ -34,7 +35,7 @@ class NodeReconciler:
     ) -> None:
         self._client, self._caches, self._journal = client, caches, journal
         self._unprotected = unprotected
-        self.queue = WorkQueue("Node", self._write, leads, self._write_failed)
+        self._queue = WorkQueue("Node", self._write, leads, self._write_failed)
         self.ledger = Ledger()
         self.listeners: list[Callable[[str], None]] = []
         """Get the name of each node that was checked or deleted."""
@@ -47,11 +48,17 @@ class NodeReconciler:
         self._sweep_due = True
         self._caught_up = False
         self._stirred = asyncio.Event()
+        self._burst_ends = 0.0
 
     @property
     def complete(self) -> bool:
         """Whether the ledger has every node under today's rules and the last leader's writes."""
         return self._caught_up and not self._sweep_due and not self._unchecked
+
+    @property
+    def busy(self) -> bool:
+        """Whether nodes are being written, or are joining or reporting in a burst."""
+        return self._queue.busy or time.monotonic() < self._burst_ends
 
     def sweep(self) -> None:
         self._sweep_due = True
@@ -64,6 +71,7 @@ class NodeReconciler:
         if new is None:
             return
         if new.name in self._resting or not (old and old.same_as(new)):
+            self._burst_ends = time.monotonic() + _BURST_GAP_SECONDS
             self._wake(new.name)
             self._journal.node_changed(self._caches.graph, old, new)
 
@@ -76,12 +84,12 @@ class NodeReconciler:
     def check(self, name: str, urgent: bool = True) -> None:
         node = self._caches.nodes.items.get(name)
         if node and name not in self._resting and self._wanted(node) != node:
-            self.queue.add(name, urgent)
+            self._queue.add(name, urgent)
 
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self.queue.run(_WRITERS))
+                tasks.create_task(self._queue.run(_WRITERS))
                 tasks.create_task(self._tend())
                 await self._caches.nodes.catch_up()
                 self._caught_up = True

@@ -28,9 +28,9 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
     rules = RuleReconciler(client, caches, nodes, leads)
 
     async def lull() -> None:
-        """Statuses and Events wait for node writes, so that they never delay a release."""
+        """Statuses and Events wait for a pause, so that they delay no release or registration."""
         for _ in range(int(_LONGEST_DELAY_SECONDS / _LULL_SECONDS)):
-            if not nodes.queue.busy:
+            if not nodes.busy:
                 return
             await asyncio.sleep(_LULL_SECONDS)
 
