@@ -25,6 +25,8 @@ class FaultProxy:
         self._plane = cluster.plane
         self.intercept = None
         """Gets each request first. It may wait, and may return an answer of its own."""
+        self.brief = False
+        """Ends each watch after its first events, as the API server does in a burst."""
         self.log = []
         self._streams = {}
         self._silenced = set()
@@ -79,6 +81,8 @@ class FaultProxy:
                 async for chunk in real.content.iter_any():
                     if stream not in self._silenced:
                         await stream.write(chunk)
+                    if self.brief and "watch" in request.query and chunk.endswith(b"\n"):
+                        break
             if stream in self._silenced:
                 await asyncio.Event().wait()
         except (aiohttp.ClientError, OSError):

@@ -8,7 +8,8 @@ from tests.builders import rule_doc, taint
 from tests.e2e.harness import LEASE, cluster_on, eventually, short_gates
 from tests.e2e.load import joining
 from tests.e2e.proxy import failure, is_watch
-from webhook.cluster import paths
+from webhook.cluster import paths, watch
+from webhook.cluster.client import connect
 from webhook.cluster.lease import DURATION_SECONDS
 from webhook.rules import names
 
@@ -159,6 +160,19 @@ async def test_a_silent_watch_is_noticed(cluster, proxy):
     proxy.silence("/nodes")
     await cluster.report(a="True")
     await cluster.held_by()
+
+
+async def test_a_watch_that_is_cut_short_resumes_without_a_pause(cluster, proxy, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(watch, "backoff", lambda *_, **__: pauses.append(1) or 0)
+    proxy.brief = True
+    async with connect(str(proxy.kubeconfig)) as client:
+        nodes = watch.Watch(client, paths.NODES, watch.Whole.decode)
+        await nodes.catch_up()
+        joined = await cluster.join_many(16)
+        await eventually(lambda: sorted(nodes.items), joined)
+        nodes.stop()
+    assert pauses == []
 
 
 async def test_an_expired_watch_lists_again_and_forgets_what_was_deleted(cluster, proxy):

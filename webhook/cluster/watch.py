@@ -115,8 +115,10 @@ class Watch(Generic[T]):
             try:
                 if self.listing:
                     await self._list()
+                version = self._version
                 await self._watch()
-                if clock() - began > 1:
+                # In a burst, the API server ends a watch as soon as it falls a little behind.
+                if self._version != version or clock() - began > 1:
                     failures = 0
                     continue
                 pause = backoff(failures, ceiling=2)
