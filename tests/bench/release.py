@@ -26,17 +26,18 @@ async def open_gates(plane):
 async def changed(plane, count, trigger):
     """Return once `count` nodes have changed. Counting undecoded frames costs next to nothing."""
     listing = await plane.client.get(paths.NODES, params={"limit": "1"})
-    params = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
-    options = {"params": params, "headers": {"Accept": _METADATA}, "timeout": 300}
+    start, seen = int(listing["metadata"]["resourceVersion"]), set()
     task = asyncio.create_task(trigger)
-    while True:
-        # In a burst, the API server may end a watch that falls behind. Count again from the start.
-        with suppress(asyncio.IncompleteReadError):
-            async with plane.client.open("GET", paths.NODES, **options) as response:
-                for _ in range(count):
+    # In a burst, the API server ends a watch that falls behind. Each frame took a version or more.
+    while len(seen) < count:
+        params = {"watch": "true", "resourceVersion": str(start + len(seen))}
+        options = {"params": params, "headers": {"Accept": _METADATA}, "timeout": 300}
+        async with plane.client.open("GET", paths.NODES, **options) as response:
+            with suppress(asyncio.IncompleteReadError):
+                while len(seen) < count:
                     size = int.from_bytes(await response.content.readexactly(4))
-                    await response.content.readexactly(size)
-            return await task
+                    seen.add(hash(await response.content.readexactly(size)))
+    await task
 
 
 async def patch_each(client, count):
