@@ -28,7 +28,7 @@ async def main():
     parser.add_argument("--rounds", type=int, default=3, help="for the rows that take a median")
     parser.add_argument("--nrc", type=absolute, help="a node-readiness-controller binary")
     parser.add_argument("--nrc-crd", type=absolute, help="its CRD file")
-    parser.add_argument("--nrc-workers", type=numbers, default=[1, 2], help="1 is its default")
+    parser.add_argument("--nrc-workers", type=numbers, default=[1, 50], help="1 is its default")
     parser.add_argument("--nrc-nodes", type=numbers, default=[10, 100, 1000])
     parser.add_argument("--nrc-patience", type=int, default=900, help="seconds for one release")
     parser.add_argument("--json", type=Path, help="also write the rows here")
