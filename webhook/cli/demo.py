@@ -12,6 +12,7 @@ from rich.padding import Padding
 from webhook.cli.options import REFUSED, Failure
 from webhook.cli.terminal import columns, console, text
 from webhook.cluster.errors import ApiError
+from webhook.rules.names import APP
 from webhook.rules.taints import is_ours
 from webhook.sandbox import binaries
 from webhook.sandbox.controlplane import CONTROLLERS, ControlPlane, control_plane
@@ -68,7 +69,8 @@ async def _run(keep: bool, folder: Path | None, out: Console) -> int:
             await product.scale_up(2)
             story = Story(plane, simulated, timeline)
             faults = await _tell(story, out)
-            _show(out, sorted(timeline.moments))
+            # With `keep`, our Deployment gets pods too. They run nothing, and are not the story.
+            _show(out, sorted(each for each in timeline.moments if APP not in each.subject))
             code = _conclude(out, [*faults, *story.faults()])
             if keep:
                 _invite(out, plane)
