@@ -3,6 +3,7 @@
 import asyncio
 import json
 import ssl
+from contextlib import suppress
 
 import pytest
 
@@ -15,6 +16,7 @@ from webhook.cluster.certificates import read_identity
 from webhook.rules.names import APP, NAMESPACE
 
 MIB = 2**20
+PART = 2**16
 PATHS = ("nodes", "pods", "daemonsets", "workloads", "rules", "rule-deletions", "policies")
 
 
@@ -29,16 +31,26 @@ async def send(cluster):
         reader, writer = await asyncio.open_connection(
             host, 8443, ssl=context, server_hostname=name
         )
+        writing = asyncio.create_task(write_in_parts(writer, data))
         try:
-            writer.write(data)
             line = await asyncio.wait_for(reader.readline(), 30)
             return int(line.split()[1]) if line else None
         except (ConnectionError, ssl.SSLError):
             return None
         finally:
+            writing.cancel()
             writer.transport.abort()
 
     return send
+
+
+async def write_in_parts(writer, data):
+    """The balancer shares this event loop, and would miss reviews while we encrypt it all."""
+    with suppress(OSError, RuntimeError):
+        for start in range(0, len(data), PART):
+            writer.write(data[start : start + PART])
+            await writer.drain()
+            await asyncio.sleep(0)
 
 
 def post(body, path="nodes", length=None):
