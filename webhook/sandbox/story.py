@@ -72,7 +72,7 @@ class Story:
         await self._kubelets.register(node_document(node, _POOL))
         await happened("ready", "gpu-driver")
         await self._kubelets.report(node, {"example.com/DriverReady": "True"})
-        await happened("bound", f"work-{node}")
+        await happened("ready", f"work-{node}")
         await happened("lifted", "validation")
 
     def faults(self) -> Iterator[str]:
