@@ -1,7 +1,7 @@
 """AdmissionReview v1, in and out."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jsonpatch
@@ -77,20 +77,23 @@ class Answer(NamedTuple):
 def set_fields(target: Json, changes: Json) -> list[Json]:
     """The JSON Patch that does what the merge patch `changes` would. Lists are written whole.
 
-    A patch that does not apply fails the request even under `failurePolicy: Ignore`, so each
-    operation is made from what `target` really holds.
+    A patch that does not apply fails the request even under `failurePolicy: Ignore`, so it is a
+    diff from what `target` really holds.
     """
-    return list(_operations(target, changes, []))
+    before, after = _before_and_after(target, changes)
+    return list(jsonpatch.JsonPatch.from_diff(before, after, optimization=False))
 
 
-def _operations(target: Json, changes: Json, parents: list[str]) -> Iterator[Json]:
-    for key, value in changes.items():
-        current = target.get(key)
-        if isinstance(value, dict) and isinstance(current, dict):
-            yield from _operations(current, value, [*parents, key])
-        elif value != current:
-            path = jsonpatch.JsonPointer.from_parts([*parents, key]).path
-            if value is None:
-                yield {"op": "remove", "path": path}
-            else:
-                yield {"op": "add", "path": path, "value": value}
+def _before_and_after(target: Json, changes: Json) -> tuple[Json, Json]:
+    """Only the fields that `changes` names, as a diff of a whole object is slow."""
+    before = {key: target[key] for key in changes if key in target}
+    after = {key: value for key, value in changes.items() if value is not None}
+    for key, value in after.items():
+        if isinstance(value, dict) and isinstance(before.get(key), dict):
+            before[key], after[key] = _before_and_after(before[key], value)
+        elif isinstance(value, dict):
+            _, after[key] = _before_and_after({}, value)
+        elif isinstance(value, list) and value != before.get(key):
+            # `add` overwrites a field. A diff by entry would take 0.3 s for 10,000 tolerations.
+            before.pop(key, None)
+    return before, after
