@@ -23,13 +23,26 @@ AS_LIST = {"apiVersion": "v1", "kind": "List", "items": RULES}
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        f"\ufeff{CLEAN}".encode("utf-16-be"),
         f"---\n# Source: chart/a.yaml\n---\n\n{CLEAN}...\n---\n".encode(),
         yaml.safe_dump(AS_LIST, sort_keys=False).encode(),
         json.dumps(AS_LIST, indent="\t").encode("utf-8-sig"),
         "".join(map(json.dumps, RULES)).encode(),
+        "\r\n".join(map(json.dumps, RULES)).encode("utf-16"),
         "\n---\n".join(map(json.dumps, RULES)).encode(),
     ],
-    ids=["crlf", "bom", "utf-16", "helm", "list", "json", "json stream", "json documents"],
+    ids=[
+        "crlf",
+        "bom",
+        "utf-16",
+        "utf-16 big-endian",
+        "helm",
+        "list",
+        "json",
+        "json stream",
+        "json stream in utf-16",
+        "json documents",
+    ],
 )
 def test_each_form_gives_the_same_result(run, content):
     assert (
@@ -56,6 +69,33 @@ def test_merge_keys_are_merged():
     assert value["b"] == {"x": 1, "z": 3}
 
 
+def test_an_anchor_can_be_set_again():
+    ((_, value),) = dialect.Reader().documents("[&a 1, *a, &a [2], *a]")
+    assert value == [1, 1, [2], [2]]
+
+
+def test_each_document_has_its_first_line():
+    documents = dialect.Reader().documents("# note\na: 1\n---\n\n# note\nb:\n  c: 2\n")
+    assert [line for line, _ in documents] == [2, 6]
+
+
+def test_the_deepest_value_allowed_is_read_and_written():
+    ((_, value),) = dialect.Reader().documents("{a: " * 200 + "1" + "}" * 200)
+    assert list(dialect.Reader().documents(dialect.dump([value]))) == [(2, value)]
+
+
+@pytest.mark.parametrize("escaped", [True, False])
+def test_json_holds_characters_that_yaml_must_escape(run, escaped):
+    sent = {"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "\U0001f680\x7f\x9f"}}
+    result = run("render", "-f", "-", stdin=json.dumps(sent, ensure_ascii=escaped))
+    assert yaml.safe_load(result.stdout) == sent
+
+
+def test_half_a_surrogate_pair_is_refused(run):
+    result = run("render", "-f", "-", stdin=r'{"apiVersion": "v1", "kind": "A", "a": "\ud83d"}')
+    assert (result.exit_code, "half a surrogate pair" in result.stderr) == (2, True)
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
 
 
@@ -73,6 +113,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("a: &a [*a]", "no anchor"),
         ("a: \x00", "cannot be read"),
         ("name: caf\xe9".encode("latin-1"), "Save it as UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "is not UTF-16"),
+        (CLEAN.encode("utf-16-le"), "save the file as UTF-8"),
+        (json.dumps(AS_LIST).encode("utf-16-le"), "save the file as UTF-8"),
+        ("a: !!binary /w==", ":1: not valid YAML: !!binary takes UTF-8"),
+        ("a: &a {<<: *a}", "no anchor"),
+        ("a: &a " + "[" * 150 + "]" * 150 + "\nb: " + "[" * 50 + "*a" + "]" * 50, "200 levels"),
         ("[" * 100_000, "nest"),
         ("[" * 300 + "]" * 300, "limit of 200 levels"),
         ('{"a":' * 500 + "1" + "}" * 500, "limit of 200 levels"),

@@ -51,7 +51,7 @@ class Endpoint:
             outcome, body = await self._answer(scope, receive)
             status = 200
         except Refusal as refusal:
-            status, body = refusal.status, f"{refusal}\n".encode(errors="replace")
+            status, body = refusal.status, f"{refusal}\n".encode()
             outcome = "error" if status >= 500 else "malformed"
             headers = [(b"content-type", b"text/plain; charset=utf-8")]
         headers.append((b"content-length", b"%d" % len(body)))

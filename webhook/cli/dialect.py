@@ -1,17 +1,19 @@
 """YAML as kubectl reads it, which is neither 1.1 nor 1.2, and written so that it reads it back."""
 
-import json
 import math
 import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
 import yaml
+from yaml.composer import Composer
 
 MAX_DEPTH = 200
 MAX_ALIASED_VALUES = 1_000_000
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -22,7 +24,13 @@ _WORDS: dict[str, bool | None] = {
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]*)")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TAG = "tag:yaml.org,2002:"
-_RESOLVED_TAGS = {_TAG + name for name in ("bool", "int", "float", "null")}
+_TEXT, _UNQUOTED = _TAG + "str", "!unquoted"
+_RESOLVED_TAGS = {_UNQUOTED, *(_TAG + name for name in ("bool", "int", "float", "null"))}
+_DEFAULT_TAGS = {
+    yaml.ScalarNode: _TEXT,
+    yaml.SequenceNode: _TAG + "seq",
+    yaml.MappingNode: _TAG + "map",
+}
 _MERGE = object()
 
 
@@ -43,135 +51,150 @@ def scalar(plain: str) -> Any:
     return plain
 
 
-class _Value(NamedTuple):
-    content: Any
-    size: int = 1
-    depth: int = 0
-
-
-def _problem(text: str, event: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=text, problem_mark=event.start_mark)
+def _problem(text: str, where: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=text, problem_mark=where.start_mark)
 
 
 class Reader:
-    """Builds values from the parser's events, where depth and aliases can still be counted."""
+    """Reads any number of files, which share one limit on aliases."""
 
     def __init__(self) -> None:
-        self._anchors: dict[str, _Value] = {}
         self._aliased = 0
 
     def documents(self, text: str) -> Iterator[tuple[int, Any]]:
         """The first line and the content of each."""
-        self._next = yaml.CSafeLoader(text).get_event
-        while not isinstance(event := self._next(), yaml.StreamEndEvent):
-            if isinstance(event, yaml.DocumentStartEvent):
-                self._anchors.clear()
-                first: Any = self._next()
-                yield first.start_mark.line + 1, self._value(first, 0).content
+        loader = _Loader(text, self._aliased)
+        while loader.check_node():
+            content = loader.get_node()
+            self._aliased = loader.aliased
+            yield loader.first_line, content
 
-    def _value(self, event: Any, level: int) -> _Value:
+
+class _Loader(Composer, yaml.CBaseLoader):
+    """The C parser under PyYAML's Python composer.
+
+    The C composer refuses a second anchor of the same name, which kubectl allows.
+    """
+
+    anchors: dict[Any, Any]
+
+    def __init__(self, text: str, aliased: int) -> None:
+        yaml.CBaseLoader.__init__(self, text)
+        Composer.__init__(self)
+        self.aliased, self.first_line, self._level = aliased, 0, 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """The node's value. Keeping the nodes of a large List would triple the memory."""
+        event: Any = self.peek_event()
+        if parent is None:
+            self.first_line = event.start_mark.line + 1
+        if isinstance(event, yaml.AliasEvent):
+            return self._expand(self.get_event())
+        self.anchors.pop(event.anchor, None)
         if isinstance(event, yaml.ScalarEvent):
-            value = _Value(_scalar(event))
-        elif isinstance(event, yaml.AliasEvent):
-            return self._alias(event, level)
-        elif level >= MAX_DEPTH:
-            raise _problem(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
+            node = self.compose_scalar_node(None)
+            is_key = parent is not None and index is None
+            value = _MERGE if is_key and node.value == "<<" and not node.style else _scalar(node)
+        elif self._level >= MAX_DEPTH:
+            raise _problem(TOO_DEEP, event)
         else:
-            parts: list[Any] = []
-            size, depth = 1, 0
-            while not isinstance(inner := self._next(), yaml.CollectionEndEvent):
-                if isinstance(inner, yaml.ScalarEvent) and not inner.anchor:
-                    is_key = isinstance(event, yaml.MappingStartEvent) and len(parts) % 2 == 0
-                    merges = inner.value == "<<" and is_key and not inner.style
-                    parts.append(_MERGE if merges else _scalar(inner))
-                    size += 1 + len(inner.value) // 64
-                else:
-                    part = self._value(inner, level + 1)
-                    parts.append(part.content)
-                    size, depth = size + part.size, max(depth, part.depth)
-            is_list = isinstance(event, yaml.SequenceStartEvent)
-            value = _Value(parts if is_list else _mapping(parts, event), size, depth + 1)
+            self._level += 1
+            if isinstance(event, yaml.MappingStartEvent):
+                value = _mapping(self.compose_mapping_node(None))
+            else:
+                value = self.compose_sequence_node(None).value
+            self._level -= 1
+        # Set last, so that nothing can hold an alias of itself.
         if event.anchor:
-            self._anchors[event.anchor] = value
+            self.anchors[event.anchor] = "<<" if value is _MERGE else value
         return value
 
-    def _alias(self, event: Any, level: int) -> _Value:
-        if (value := self._anchors.get(event.anchor)) is None:
-            raise _problem(f"*{event.anchor} has no anchor before it in this document", event)
-        self._aliased += value.size + (
-            len(value.content) // 64 if isinstance(value.content, str) else 0
-        )
-        if self._aliased > MAX_ALIASED_VALUES:
-            raise _problem(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values", event)
-        if level + value.depth > MAX_DEPTH:
-            raise _problem(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
-        return value
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        return _UNQUOTED if kind is yaml.ScalarNode and implicit[0] else _TEXT
+
+    def _expand(self, alias: Any) -> Any:
+        if alias.anchor not in self.anchors:
+            raise _problem(f"*{alias.anchor} has no anchor before it in this document", alias)
+        self._count(self.anchors[alias.anchor], self._level, alias)
+        return self.anchors[alias.anchor]
+
+    def _count(self, value: Any, level: int, alias: yaml.AliasEvent) -> None:
+        """Long text counts as one more value for every 64 characters."""
+        self.aliased += 1 + (len(value) // 64 if isinstance(value, str) else 0)
+        if self.aliased > MAX_ALIASED_VALUES:
+            raise _problem(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values", alias)
+        if isinstance(value, dict | list):
+            if level >= MAX_DEPTH:
+                raise _problem(TOO_DEEP, alias)
+            for each in chain(value, value.values()) if isinstance(value, dict) else value:
+                self._count(each, level + 1, alias)
 
 
-def _scalar(event: Any) -> Any:
-    if event.tag is None:
-        return event.value if event.style else scalar(event.value)
-    if event.tag == _TAG + "binary":
-        return b64decode(event.value).decode(errors="replace")
-    return scalar(event.value) if event.tag in _RESOLVED_TAGS else event.value
+def _scalar(node: yaml.ScalarNode) -> Any:
+    if node.tag in _RESOLVED_TAGS:
+        return scalar(node.value)
+    return _binary(node) if node.tag == _TAG + "binary" else node.value
 
 
-def _mapping(parts: list[Any], event: Any) -> dict[str, Any]:
+def _mapping(node: yaml.MappingNode) -> dict[str, Any]:
+    """Keys become text, and a merge overrides the keys that come before it."""
     mapping: dict[str, Any] = {}
-    for key, value in zip(parts[::2], parts[1::2], strict=True):
+    for key, value in node.value:
         if isinstance(key, str):
             mapping[key] = value
         elif key is _MERGE:
             for source in reversed(value) if isinstance(value, list) else [value]:
                 if not isinstance(source, dict):
-                    raise _problem("<< takes a map or a list of maps", event)
+                    raise _problem("<< takes a map or a list of maps", node)
                 mapping.update(source)
         elif isinstance(key, int | float):
             mapping[str(key).lower()] = value
         else:
-            raise _problem("a key is not text. If this is a template, render it first", event)
+            raise _problem("a key is not text. If this is a template, render it first", node)
     return mapping
 
 
-_resolve = yaml.resolver.Resolver().resolve
+def _binary(node: yaml.ScalarNode) -> str:
+    try:
+        return b64decode(node.value).decode()
+    except ValueError as error:
+        raise _problem("!!binary takes UTF-8 text in base64. Drop the tag", node) from error
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        """The emitter asks twice about every scalar, and manifests repeat theirs."""
+        return _tag(value) if kind is yaml.ScalarNode and implicit[0] else _DEFAULT_TAGS[kind]
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, str):
+            return yaml.ScalarNode(_TEXT, data, style=_style(data))
+        return super().represent_data(data)
 
 
 @lru_cache(maxsize=4096)
-def _text_event(text: str) -> yaml.ScalarEvent:
+def _tag(plain: str) -> str:
+    """What YAML 1.1 takes an unquoted scalar for."""
+    return yaml.resolver.Resolver().resolve(yaml.ScalarNode, plain, (True, False))
+
+
+@lru_cache(maxsize=4096)
+def _style(text: str) -> str | None:
     """Quoted if kubectl, or any reader of YAML 1.1, would take it for something else."""
-    plain = (
-        isinstance(scalar(text), str)
-        and _resolve(yaml.ScalarNode, text, (True, False)) == _TAG + "str"
-    )
-    style = "|" if "\n" in text else None if plain else '"'
-    return yaml.ScalarEvent(None, None, (plain, True), text, style=style)
-
-
-def _events(value: Any, events: list[yaml.Event]) -> None:
-    if isinstance(value, str):
-        events.append(_text_event(value))
-    elif isinstance(value, dict):
-        events.append(yaml.MappingStartEvent(None, None, True))
-        for key, each in value.items():
-            events.append(_text_event(key))
-            _events(each, events)
-        events.append(yaml.MappingEndEvent())
-    elif isinstance(value, list):
-        events.append(yaml.SequenceStartEvent(None, None, True))
-        for each in value:
-            _events(each, events)
-        events.append(yaml.SequenceEndEvent())
-    else:
-        events.append(yaml.ScalarEvent(None, None, (True, False), json.dumps(value)))
+    if "\n" in text:
+        return "|"
+    return None if isinstance(scalar(text), str) and _tag(text) == _TEXT else '"'
 
 
 def dump(documents: Iterable[Any]) -> str:
-    def stream() -> Iterator[yaml.Event]:
-        yield yaml.StreamStartEvent()
-        for document in documents:
-            events: list[yaml.Event] = [yaml.DocumentStartEvent(explicit=True)]
-            _events(document, events)
-            yield from (*events, yaml.DocumentEndEvent())
-        yield yaml.StreamEndEvent()
-
-    return str(yaml.emit(stream(), Dumper=yaml.CSafeDumper, allow_unicode=True, width=2**30))
+    return yaml.dump_all(
+        documents,
+        Dumper=_Dumper,
+        explicit_start=True,
+        sort_keys=False,
+        allow_unicode=True,
+        width=2**30,
+    )

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from webhook import MANIFESTS
-from webhook.cli.dialect import MAX_DEPTH, Reader
+from webhook.cli.dialect import MAX_DEPTH, TOO_DEEP, Reader
 from webhook.cli.options import Failure
 from webhook.rules.bundle import Bundle
 from webhook.rules.documents import Document, NotAManifest, Place, unwrapped
@@ -40,14 +40,14 @@ def read(paths: Iterable[str]) -> list[Document]:
                 data = file.read(left + 1)
             if (left := left - len(data)) < 0:
                 raise Failure(f"{name}: the input is over the limit of 64 MiB. Split it.")
-            text = data.decode(json.detect_encoding(data))
+            text = _Decoder(data).text
             for number, (line, content) in enumerate(_parse(text, reader), 1):
                 if content is not None:
                     documents += unwrapped(Place(name, number, line), content)
         except OSError as error:
             raise Failure(f"{name}: {error.strerror}.") from error
-        except UnicodeDecodeError as error:
-            raise Failure(f"{name}: byte {error.start} is not UTF-8. Save it as UTF-8.") from error
+        except yaml.reader.ReaderError as error:
+            raise Failure(f"{name}: {_unreadable(error)}") from error
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             # Quoted, so that a tab or a no-break space shows.
@@ -66,6 +66,26 @@ def read(paths: Iterable[str]) -> list[Document]:
     return documents
 
 
+class _Decoder(yaml.reader.Reader):
+    """PyYAML's reading of UTF-8 and UTF-16, for JSON too."""
+
+    @property
+    def text(self) -> str:
+        return str(self.buffer).removeprefix("\ufeff").removesuffix("\0")
+
+    def check_printable(self, data: str) -> None:
+        """Left to the parsers, as JSON allows characters that YAML does not."""
+
+
+def _unreadable(error: yaml.reader.ReaderError) -> str:
+    if error.encoding.startswith("utf"):
+        return f"byte {error.position} is not {error.encoding.upper()}. Save it as UTF-8."
+    return (
+        f"cannot be read: it holds the control character U+{error.character:04X}."
+        " Remove that, or save the file as UTF-8."
+    )
+
+
 def _files(path: str) -> list[str]:
     if not Path(path).is_dir():
         return [path]
@@ -79,7 +99,7 @@ def _files(path: str) -> list[str]:
 
 
 def _parse(text: str, reader: Reader) -> Iterator[tuple[int, Any]]:
-    """JSON is not quite YAML: objects follow each other directly, and emoji come in halves."""
+    """YAML allows neither objects that follow each other directly nor escaped surrogate pairs."""
     if not _JSON_START.match(text) or "\n---" in text:
         yield from reader.documents(text)
         return
@@ -98,4 +118,4 @@ def _require_shallow(content: Any) -> None:
         level = [each for values in inner for each in values if isinstance(each, dict | list)]
         if not level:
             return
-    raise ValueError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+    raise ValueError(TOO_DEEP)

@@ -80,7 +80,7 @@ class Process:
 
     def require_running(self) -> None:
         if self.exit_code is not None:
-            tail = self.log.read_text(errors="replace")[-1500:]
+            tail = os.fsdecode(self.log.read_bytes()[-1500:])
             raise SandboxError(f"{self.log.stem} exited with {self.exit_code}:\n{tail}")
 
     def send(self, number: signal.Signals) -> None:
