@@ -16,6 +16,10 @@ RUN /opt/readiness/bin/readiness --help
 FROM ${BASE}
 COPY --from=build /opt/readiness /opt/readiness
 ENV PATH=/opt/readiness/bin:/usr/local/bin:/usr/bin:/bin
+# The Kubernetes client looks for a home folder as it is imported, and fails if it finds none.
+# Some runtimes set no HOME for a user who is not in /etc/passwd.
+ENV HOME=/nonexistent
+# A number, so that a kubelet can tell that it is not root. Any other user works too.
 USER 65532:65532
 EXPOSE 8443 8080
 ENTRYPOINT ["readiness"]
