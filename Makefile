@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint soak fuzz bench manifests pins
+.PHONY: demo test test-nodes lint soak fuzz bench manifests pins
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -15,6 +15,10 @@ demo: $(INSTALLED)
 # Each worker has a control plane of its own, and spends most of its time waiting on it.
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+# Real kubelets, which need root. See docs/testing.md.
+test-nodes: $(INSTALLED)
+	$(BIN)/python -m tests.nodes $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

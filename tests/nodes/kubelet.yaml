@@ -1,0 +1,26 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+
+# The cgroups, the swap and the disk are the machine's, so the kubelet manages none of them.
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+failSwapOn: false
+oomScoreAdj: 0
+localStorageCapacityIsolation: false
+imageGCHighThresholdPercent: 100
+evictionHard: {memory.available: 1Mi}
+volumePluginDir: /var/lib/kubelet/volume-plugins
+
+# There is no kube-proxy and no DNS.
+makeIPTablesUtilChains: false
+resolvConf: ""
+
+# Quick heartbeats let the controller manager's grace period be short.
+nodeStatusUpdateFrequency: 2s
+nodeLeaseDurationSeconds: 8
+
+# For kubectl logs and exec. Nothing outside the test's network can reach the port.
+authentication:
+  anonymous: {enabled: true}
+  webhook: {enabled: false}
+authorization: {mode: AlwaysAllow}
