@@ -20,7 +20,7 @@ spec:
   hard: {pods: "1G"}
   scopeSelector:
     matchExpressions:
-      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}
 ---
 # Source: node-readiness-webhook/templates/server.yaml
 apiVersion: policy/v1
@@ -469,6 +469,10 @@ rules:
     resources: [nodereadinesspolicies]
     verbs: [list, watch]
   - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies]
+    resourceNames: [node-readiness-webhook]
+    verbs: [list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [node-readiness-webhook]
     verbs: [list, watch, patch]
@@ -566,24 +570,34 @@ spec:
     spec:
       serviceAccountName: node-readiness-webhook
       nodeSelector: {"kubernetes.io/os":"linux"}
-      priorityClassName: system-cluster-critical
+      priorityClassName: "system-cluster-critical"
       # Gate keys are the user's to choose, so only a wildcard covers them all. The first match
       # counts, which lets the two timed entries move a pod off a dead node.
       tolerations:
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
         - {operator: Exists}
+      # The image names its user. OpenShift assigns another, and refuses a pod that insists.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+      # Only pods of one rollout count, or those on their way out would herd the new ones together.
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: node-readiness-webhook
+      # This also counts a pod that is stuck terminating, and so steers clear of its dead node.
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
               podAffinityTerm:
                 topologyKey: kubernetes.io/hostname
+                matchLabelKeys: [pod-template-hash]
                 labelSelector:
                   matchLabels:
                     app.kubernetes.io/name: node-readiness-webhook
@@ -598,15 +612,19 @@ spec:
             capabilities: {drop: [ALL]}
           args:
             - serve
-            - --host=$(POD_IP)
+            - --host=$(POD_IPS)
+            - --pod-name=$(POD_NAME)
             - --namespace=readiness-system
             - --port=8443
             - --health-port=8080
           env:
-            # The pod's own address, so that IPv6 clusters work too.
-            - name: POD_IP
+            # In a dual-stack cluster, the probes and the Service can each use another family.
+            - name: POD_IPS
               valueFrom:
-                fieldRef: {fieldPath: status.podIP}
+                fieldRef: {fieldPath: status.podIPs}
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
           ports:
             - {name: webhook, containerPort: 8443}
             - {name: health, containerPort: 8080}
@@ -633,7 +651,12 @@ metadata:
   name: node-readiness-webhook
   labels:
     app.kubernetes.io/name: node-readiness-webhook
-# All of these fail open: a node must be able to join while we are down. The reconciler repairs.
+    admissions.enforcer/disabled: "true"
+  annotations:
+    # Without this, AKS keeps the webhooks away from kube-system, where most agents run.
+    admissions.enforcer/disabled: "true"
+# All of these fail open: a node must be able to join while we are down. The backstop then keeps
+# work off it until the reconciler has added its gates.
 webhooks:
   - name: nodes.readiness.node.x-k8s.io
     admissionReviewVersions: [v1]
@@ -700,6 +723,24 @@ webhooks:
     matchConditions:
       - name: owned-by-a-daemonset
         expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet')
+  - name: own-pods.readiness.node.x-k8s.io
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        namespace: readiness-system
+        name: node-readiness-webhook
+        port: 8443
+        path: /own-pods
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "readiness-system"}
+    matchConditions:
+      - name: runs-as-the-server-or-its-cleanup
+        expression: object.spec.?serviceAccountName.orValue('').startsWith('node-readiness-webhook')
 
 ---
 # Source: node-readiness-webhook/templates/validating.yaml
@@ -709,6 +750,10 @@ metadata:
   name: node-readiness-webhook
   labels:
     app.kubernetes.io/name: node-readiness-webhook
+    admissions.enforcer/disabled: "true"
+  annotations:
+    # Without this, AKS keeps the webhooks away from kube-system, where most agents run.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: policies.readiness.node.x-k8s.io
     admissionReviewVersions: [v1]
@@ -861,3 +906,47 @@ webhooks:
           object.spec.?jobTemplate.?spec.?template.?spec.?tolerations.orValue([]).exists(t,
           t.?key.orValue('').matches('^(readiness[.]k8s[.]io/|(startup|status)-taint[.]cluster-autoscaler[.]kubernetes[.]io/|$)')
           && (request.operation == 'CREATE' || !(t in oldObject.spec.?jobTemplate.?spec.?template.?spec.?tolerations.orValue([]))))
+
+---
+# Source: node-readiness-webhook/templates/backstop.yaml
+# Keeps a new node closed until the server has seen it. The server fills in matchConditions,
+# variables and validations from the rules. They are left out here, so that no apply wipes them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+spec:
+  # A fault in the policy must not block writes to nodes.
+  failurePolicy: Ignore
+  paramKind: {apiVersion: v1, kind: ServiceAccount}
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector:
+      matchExpressions:
+        - {key: readiness.k8s.io/exempt, operator: NotIn, values: ["true"]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE], scope: Cluster}
+  # A policy needs a validation or one of these. This one writes nothing.
+  auditAnnotations:
+    - {key: unused, valueExpression: "null"}
+---
+# Source: node-readiness-webhook/templates/backstop.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+spec:
+  policyName: node-readiness-webhook
+  validationActions: [Deny]
+  # The policy reads nothing from the account. It is named so that deleting our namespace turns the
+  # policy off. Other kinds would not do: the API server stops watching them with the last policy
+  # that uses them, and can fail to start again.
+  paramRef:
+    namespace: readiness-system
+    name: node-readiness-webhook
+    parameterNotFoundAction: Allow

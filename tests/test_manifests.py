@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import yaml
 
@@ -43,7 +45,7 @@ async def test_values_reach_the_pods():
         "image.tag=t",
         "resources.limits.memory=1Gi",
     )
-    for workload in (*of_kind(documents, "Deployment"), *of_kind(documents, "Job")):
+    for workload in of_kind(documents, "Deployment"):
         pod = workload["spec"]["template"]["spec"]
         (container,) = pod["containers"]
         assert pod["hostNetwork"] and pod["securityContext"]["runAsNonRoot"]
@@ -61,11 +63,9 @@ async def test_with_cert_manager_the_server_reads_files_and_loses_its_rights_to_
     assert "--cert-dir=/certs" in pod["containers"][0]["args"]
     assert pod["volumes"][-1]["secret"]["secretName"] == serving["spec"]["secretName"]
     assert "secrets" not in str(of_kind(documents, "Role"))
-    injected = [each["metadata"]["annotations"] for each in documents if "webhooks" in each]
-    assert (
-        injected
-        == [{"cert-manager.io/inject-ca-from": "readiness-system/node-readiness-webhook"}] * 2
-    )
+    annotations = [each["metadata"]["annotations"] for each in documents if "webhooks" in each]
+    injected = [each["cert-manager.io/inject-ca-from"] for each in annotations]
+    assert injected == ["readiness-system/node-readiness-webhook"] * 2
 
 
 @pytest.mark.parametrize(
@@ -74,3 +74,64 @@ async def test_with_cert_manager_the_server_reads_files_and_loses_its_rights_to_
 async def test_the_values_schema_refuses_mistakes(setting):
     result = await template("--set", setting)
     assert (result.returncode, "schema" in result.stderr) == (1, True)
+
+
+async def test_helm_template_holds_nothing_that_would_uninstall_us_if_applied():
+    documents = await rendered()
+    assert of_kind(documents, "Job") == []
+    assert [each for each in documents if "cleanup" in each["metadata"]["name"]] == []
+
+
+async def server_template(*arguments):
+    result = await template(*arguments)
+    assert result.returncode == 0, result.stderr
+    (deployment,) = of_kind(filter(None, yaml.safe_load_all(result.stdout)), "Deployment")
+    return deployment["spec"]["template"]
+
+
+@pytest.mark.parametrize("tag", ["1234", "20270104", "1.5", "v1"])
+async def test_an_image_tag_of_digits_stays_as_written(tag, tmp_path):
+    (values := tmp_path / "values.yaml").write_text(f"image: {{tag: {tag}}}")
+    for arguments in (["--set", f"image.tag={tag}"], ["--values", values]):
+        (container,) = (await server_template(*arguments))["spec"]["containers"]
+        assert container["image"].endswith(f":{tag}")
+
+
+async def test_the_usual_pod_settings_are_taken_and_leave_the_wildcard_and_our_label(tmp_path):
+    own = {"key": "dedicated", "operator": "Exists"}
+    affinity = {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}}
+    settings = {
+        "tolerations": [own],
+        "affinity": affinity,
+        "podAnnotations": {"example.com/scrape": "true"},
+        "podLabels": {"team": "y", "app.kubernetes.io/name": "other"},
+        "priorityClassName": "mine",
+    }
+    (values := tmp_path / "values.json").write_text(json.dumps(settings))
+    pod = await server_template("--values", values)
+    assert pod["metadata"] == {
+        "labels": {"team": "y", "app.kubernetes.io/name": "node-readiness-webhook"},
+        "annotations": settings["podAnnotations"],
+    }
+    spec = pod["spec"]
+    assert (spec["tolerations"][0], spec["tolerations"][-1]) == (own, {"operator": "Exists"})
+    assert (spec["affinity"], spec["priorityClassName"]) == (affinity, "mine")
+
+
+async def test_openshift_may_choose_the_user_and_aks_lets_the_webhooks_into_kube_system():
+    assert "runAsUser" not in str(await server_template())
+    configurations = [each["metadata"] for each in await rendered() if "webhooks" in each]
+    assert [each["annotations"]["admissions.enforcer/disabled"] for each in configurations] == [
+        "true"
+    ] * 2
+
+
+async def test_the_backstop_can_be_turned_off_and_the_server_may_touch_only_its_own_policy():
+    kinds = {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
+    assert kinds <= {each["kind"] for each in await rendered()}
+    assert not kinds & {each["kind"] for each in await rendered("backstop.enabled=false")}
+    (role,) = of_kind(await rendered(), "ClusterRole")
+    rights = [each for each in role["rules"] if "admissionpolic" in str(each["resources"])]
+    assert [(each["resources"], each["resourceNames"]) for each in rights] == [
+        (["validatingadmissionpolicies"], ["node-readiness-webhook"])
+    ]

@@ -12,6 +12,17 @@ resources:
   limits: {memory: 512Mi}
 nodeSelector:
   kubernetes.io/os: linux
+# These come before our own, which always end in a wildcard.
+tolerations: []
+# Replaces the preference for a node without another replica.
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+priorityClassName: system-cluster-critical
+
+backstop:
+  # Have the API server keep a new node closed while no replica answers.
+  enabled: true
 
 # For clusters where the CNI's rule has dependencies, or the API server cannot reach pods.
 hostNetwork: false

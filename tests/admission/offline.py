@@ -38,6 +38,7 @@ _policy = policy_doc(nodeAliases=[{"nodeSelector": {"matchLabels": {"a": "b"}}, 
 SAMPLES = {
     "nodes": review(node_doc(taints=[taint("b")], annotations=_record, a="True")),
     "pods": review(_pod),
+    "own-pods": review(_pod),
     "daemonsets": review(daemon_set_doc("x", {"key": "k"}), daemon_set_doc("x")),
     "workloads": review(_pod, pod_doc("p")),
     "rule-deletions": review(None, rule_doc("a", "b", maxDisrupted="1%")),

@@ -6,21 +6,22 @@ import json
 import sys
 from contextlib import asynccontextmanager, suppress
 
-from tests.builders import gate, node_doc, rule_doc, taint
+from tests.builders import POOL, gate, node_doc, rule_doc, taint
 from tests.scrape import total
 from webhook.cli import dialect
 from webhook.cluster import paths, survey
-from webhook.cluster.client import STRATEGIC
+from webhook.cluster.client import MERGE, STRATEGIC
 from webhook.cluster.errors import ApiError
 from webhook.rules import names
 from webhook.rules.taints import is_ours
 from webhook.sandbox.binaries import locate
-from webhook.sandbox.controlplane import control_plane
+from webhook.sandbox.controlplane import CONTROLLERS, control_plane
 from webhook.sandbox.kubelets import kubelets
 from webhook.sandbox.product import balanced, installed
 from webhook.sandbox.timeline import recording
 
 LEASE = paths.own(paths.LEASES, names.NAMESPACE)
+WITH_NODE_LIFECYCLE = (*CONTROLLERS, "nodelifecycle")
 _sentinels = itertools.count()
 
 
@@ -175,6 +176,36 @@ class Cluster:
         await self.held_by(node=name)
         await self.client.request("DELETE", paths.of(paths.NODES, name))
 
+    async def may_open(self, name):
+        """Whether the API server would let the node's not-ready taint go. It changes nothing."""
+        patch = {"spec": {"taints": None}}
+        try:
+            await self.client.patch(paths.of(paths.NODES, name), patch, params={"dryRun": "All"})
+        except ApiError as error:
+            assert "ValidatingAdmissionPolicy" in str(error)
+            return False
+        return True
+
+    async def backstop_covers(self, labels=POOL, expected=True):
+        """Wait until the API server holds an unseen node with these labels, or no longer does."""
+        name, unready = "probe", {"conditions": [{"type": "Ready", "status": "False"}]}
+        await self.client.save(paths.NODES, {"metadata": {"name": name}, "status": unready})
+        # Our webhook, which would add the record, is not asked about our own account's writes.
+        us = f"system:serviceaccount:{names.NAMESPACE}:{names.APP}"
+        headers = {"Impersonate-User": us, "Content-Type": MERGE}
+        patch = {"metadata": {"labels": labels}, "spec": {"taints": None}}
+        options = {"params": {"dryRun": "All"}, "headers": headers}
+
+        async def refused():
+            try:
+                await self.client.request("PATCH", paths.of(paths.NODES, name), patch, **options)
+            except ApiError as error:
+                return "ValidatingAdmissionPolicy" in str(error)
+            return False
+
+        await eventually(refused, expected)
+        await self.client.request("DELETE", paths.of(paths.NODES, name))
+
     async def daemon_set(self, name):
         return await self.client.get(paths.of(paths.DAEMON_SETS, f"agents/{name}"))
 
@@ -314,7 +345,7 @@ async def cluster_on(plane, apply=True):
 
 
 @asynccontextmanager
-async def new_cluster():
-    async with control_plane(await locate()) as plane, cluster_on(plane) as cluster:
+async def new_cluster(controllers=CONTROLLERS):
+    async with control_plane(await locate(), controllers) as plane, cluster_on(plane) as cluster:
         await cluster.start()
         yield cluster

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 
 from tests.builders import POOL, bootstrap_doc, gate, node_doc, policy_doc, rule_doc
-from tests.e2e.harness import eventually, new_cluster, short_gates, tracebacks
+from tests.e2e.harness import WITH_NODE_LIFECYCLE, eventually, new_cluster, short_gates, tracebacks
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError
 from webhook.rules import names
@@ -50,6 +50,10 @@ class Soak:
             "foreign taint lost": "dedicated:NoSchedule" not in new.taints,
             "over budget": sum(gate("health") in each.taints for each in nodes) > BUDGET,
             "alias shared": any(alias and count > 1 for alias, count in aliases.items()),
+            "opened before its gates": names.NOT_READY_GATE not in new.taints
+            and new.labels.get("pool") == POOL["pool"]
+            and not any(gate(each) in new.taints for each in CHAIN)
+            and not all(each in new.conditions for each in CHAIN),
             "released early": any(
                 old
                 and gate(name) in old.taints.keys() - new.taints.keys()
@@ -61,6 +65,8 @@ class Soak:
             f"{what}: {new.name} at {new.version}" for what, found in broken.items() if found
         ]
         self.tally["node changes checked"] += 1
+        if old and old.never_opened and not new.never_opened:
+            self.tally["nodes opened by Kubernetes"] += 1
 
     async def join(self):
         chance, cluster = random.Random(self.seed + 1), self.cluster
@@ -162,6 +168,7 @@ class Soak:
                 if (gate(each) in nodes[name].taints)
                 == all(c in nodes[name].conditions for c in CHAIN[: n + 1])
             ]
+            wrong += [f"{name} never opened" for name, node in nodes.items() if node.never_opened]
             sick = {name for name in steady if nodes[name].conditions["health"].status == "False"}
             out = {name for name in steady if gate("health") in nodes[name].taints}
             cordoned = {name for name in steady if nodes[name].unschedulable}
@@ -174,7 +181,7 @@ class Soak:
 
 
 async def soak(seed, seconds):
-    async with new_cluster() as cluster:
+    async with new_cluster(WITH_NODE_LIFECYCLE) as cluster:
         await cluster.given(
             *(bootstrap_doc(name, *CHAIN[:n][-1:]) for n, name in enumerate(CHAIN)),
             rule_doc("health", select={"pool": "steady"}, cordon=True, maxDisrupted=BUDGET),
@@ -187,6 +194,7 @@ async def soak(seed, seconds):
         steady = await cluster.join_many(
             STEADY, "steady", labels={"pool": "steady"}, taints=[FOREIGN], health="True"
         )
+        await cluster.backstop_covers()
         run = Soak(cluster, seed)
         cluster.timeline.nodes.listeners.append(run.check)
         async with asyncio.TaskGroup() as tasks:
@@ -208,5 +216,7 @@ if __name__ == "__main__":
     result = asyncio.run(soak(**vars(parser.parse_args())))
     print(*(f"{count} {what}" for what, count in sorted(result.tally.items())), sep="\n")
     kinds = Counter(each.partition(":")[0] for each in result.violations)
+    early = {each.split()[-3] for each in result.violations if each.startswith("opened before")}
+    print(f"{len(early)} nodes opened for work before their gates")
     print(f"{len(result.violations)} violations {dict(kinds)}", *result.violations[:20], sep="\n")
     sys.exit(bool(result.violations))

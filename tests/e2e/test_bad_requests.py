@@ -17,7 +17,16 @@ from webhook.rules.names import APP, NAMESPACE
 
 MIB = 2**20
 PART = 2**16
-PATHS = ("nodes", "pods", "daemonsets", "workloads", "rules", "rule-deletions", "policies")
+PATHS = (
+    "nodes",
+    "pods",
+    "own-pods",
+    "daemonsets",
+    "workloads",
+    "rules",
+    "rule-deletions",
+    "policies",
+)
 
 
 @pytest.fixture

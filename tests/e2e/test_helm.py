@@ -5,7 +5,7 @@ import shutil
 
 from tests.builders import WILDCARD, daemon_set_doc, rule_doc
 from tests.chart import CHART
-from tests.e2e.harness import cluster_on, eventually
+from tests.e2e.harness import as_yaml, cluster_on, eventually
 from webhook import MANIFESTS
 from webhook.cluster import paths
 from webhook.rules.names import APP, NAMESPACE
@@ -60,6 +60,7 @@ async def run_cleanup_job(cluster):
 
     await eventually(exists)
     pod = (await cluster.client.get(path))["spec"]["template"]["spec"]
+    assert pod["securityContext"]["runAsNonRoot"] and {"operator": "Exists"} in pod["tolerations"]
     token = await cluster.kubectl("create", "token", pod["serviceAccountName"], "-n", NAMESPACE)
     kubeconfig = cluster.plane.write_kubeconfig("cleanup", token.out.strip())
     result = await cluster.readiness(*pod["containers"][0]["args"], "--kubeconfig", kubeconfig)
@@ -92,3 +93,38 @@ async def test_helm_uninstall_frees_every_node_and_pod_and_keeps_the_rules(plane
         await eventually(lambda: cluster.product.replicas, [])
         assert (await cluster.tainted(), await cluster.rule_names()) == (set(), {"a", "b"})
         await cluster.kubectl("delete", "nrr", "--all", "--timeout=10s")
+
+
+async def test_after_cleanup_a_plain_helm_upgrade_brings_everything_back(plane):
+    await helm(plane, "install", APP, CHART, "-n", NAMESPACE, "--create-namespace")
+    async with cluster_on(plane, apply=False) as cluster:
+        await cluster.start()
+        await cluster.given(rule_doc("a"))
+        await cluster.backstop_covers()
+        assert (await cluster.readiness("cleanup", "--yes")).code == 0
+        await cluster.backstop_covers(expected=False)
+        await eventually(lambda: cluster.product.replicas, [])
+
+        await helm(plane, "upgrade", APP, CHART, "-n", NAMESPACE)
+        deployment = await cluster.client.get(paths.own(paths.DEPLOYMENTS, NAMESPACE))
+        assert deployment["spec"]["replicas"] == 2
+        await cluster.start()
+        await cluster.backstop_covers()
+        before = await cluster.client.get(paths.of(paths.ADMISSION_POLICIES, APP))
+        for method in ("--server-side=true", "--server-side=false"):
+            await helm(plane, "upgrade", APP, CHART, "-n", NAMESPACE, method)
+        after = await cluster.client.get(paths.of(paths.ADMISSION_POLICIES, APP))
+        assert after["metadata"]["generation"] == before["metadata"]["generation"]
+
+
+async def test_kubectl_alone_installs_and_upgrades_in_one_step(plane, tmp_path):
+    shutil.copytree(MANIFESTS, tmp_path / "manifests")
+    for tag in ("1", "2"):
+        image = {"name": f"localhost/{APP}", "newName": "example.com/r", "newTag": tag}
+        overlay = {"resources": ["manifests"], "images": [image]}
+        (tmp_path / "kustomization.yaml").write_text(as_yaml(overlay))
+        await plane.kubectl("apply", "-k", tmp_path)
+        deployment = await plane.client.get(paths.own(paths.DEPLOYMENTS, NAMESPACE))
+        (container,) = deployment["spec"]["template"]["spec"]["containers"]
+        assert container["image"] == f"example.com/r:{tag}"
+        assert deployment["metadata"]["generation"] == int(tag)

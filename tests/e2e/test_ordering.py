@@ -164,3 +164,27 @@ async def test_a_run_last_rule_signals_its_turn_and_publishes_what_its_pods_need
     await eventually(signalled, 1)
     await cluster.report(last="True")
     await eventually(signalled, 0)
+
+
+@pytest.mark.parametrize("key", names.AWAITING_LABELS)
+async def test_an_agent_waits_for_the_labels_that_a_controller_has_yet_to_add(cluster, key):
+    await cluster.given(
+        rule_doc("a"),
+        rule_doc("b", "a", agents=["b", "labeller", "cloud-controller-manager"]),
+        daemon_set_doc("b", WILDCARD),
+        daemon_set_doc("labeller", WILDCARD, {"key": key, "operator": "Exists"}),
+        daemon_set_doc("cloud-controller-manager", WILDCARD),
+    )
+    for node in ("gpu", "cpu"):
+        await cluster.join(node, labels={}, taints=[{"key": key, "effect": "NoSchedule"}])
+        await cluster.until("gated", "b", node)
+        await cluster.until("bound", "labeller", node)
+        await cluster.until("bound", "cloud-controller-manager", node)
+    for node in ("gpu", "cpu"):
+        assert not cluster.happened("bound", "b", node)
+        await cluster.patch_node(node, metadata={"labels": {"pool": node}}, spec={"taints": None})
+    await cluster.until("bound", "b", "cpu")
+    await cluster.report("gpu", a="True")
+    await cluster.until("bound", "b", "gpu")
+    await cluster.until("lifted", "a", "gpu")
+    assert cluster.happened("lifted", "a", "gpu") < cluster.happened("bound", "b", "gpu")

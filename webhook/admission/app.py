@@ -13,6 +13,7 @@ from webhook.admission.arbiter import Arbiter
 from webhook.admission.daemonsets import admit_daemon_set
 from webhook.admission.endpoint import Allowance, Endpoint, Handler
 from webhook.admission.nodes import admit_node
+from webhook.admission.own_pods import admit_own_pod
 from webhook.admission.pods import admit_pod
 from webhook.admission.rules import admit_policy, admit_rule, warn_of_deletion
 from webhook.admission.workloads import admit_workload
@@ -26,6 +27,7 @@ def admission_app(client: Client, caches: Caches, namespace: str) -> Starlette:
     handlers: dict[str, Handler] = {
         "nodes": partial(admit_node, caches),
         "pods": partial(admit_pod, client, caches),
+        "own-pods": partial(admit_own_pod, caches),
         "daemonsets": partial(admit_daemon_set, caches),
         "workloads": partial(admit_workload, caches, namespace),
         "rules": partial(admit_rule, client, caches, arbiter),

@@ -67,8 +67,17 @@ class _Protocol(HttpToolsProtocol):
             self._deadline = self.loop.call_later(0.1, self.transport.abort)
 
 
+def _bound(host: str, port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.bind((host, port))
+    return listener
+
+
 class Listener(uvicorn.Server):
-    def __init__(self, app: ASGIApp, host: str, port: int, tls: ssl.SSLContext | None = None):
+    def __init__(
+        self, app: ASGIApp, hosts: list[str], port: int, tls: ssl.SSLContext | None = None
+    ):
         super().__init__(
             uvicorn.Config(
                 app,
@@ -88,12 +97,10 @@ class Listener(uvicorn.Server):
             )
         )
         # Bound now, to fail early. Until `listen`, connections are refused and not left hanging.
-        self._socket = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._socket.bind((host, port))
+        self._sockets = [_bound(host, port) for host in hosts]
 
     async def listen(self) -> None:
-        await self.serve([self._socket])
+        await self.serve(self._sockets)
 
     @contextmanager
     def capture_signals(self) -> Generator[None, None, None]:

@@ -11,9 +11,9 @@ from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
 from webhook.rules import names, tolerations
-from webhook.rules.agents import PodDocument, SchedulingGate, decode_pod
+from webhook.rules.agents import DaemonSet, PodDocument, SchedulingGate, decode_pod
 from webhook.rules.node import Node
-from webhook.rules.state import World, evaluate, pod_must_wait
+from webhook.rules.state import World, awaits_labels, evaluate, pod_must_wait
 from webhook.rules.taints import tolerating
 from webhook.rules.wire import Json
 
@@ -40,9 +40,10 @@ async def admit_pod(client: Client, caches: Caches, request: Request) -> Answer:
 async def _must_wait(client: Client, caches: Caches, pod: PodDocument) -> bool:
     def waits_on(node: Node) -> bool:
         verdicts = evaluate(graph, node, World(time.time(), caches.ready_pods.nodes))
-        return pod_must_wait(graph, pod.daemon_set, verdicts)
+        return pod_must_wait(graph, pod.daemon_set, verdicts) or awaits_labels(graph, owner, node)
 
     graph = caches.graph
+    owner = DaemonSet.owning(pod)
     served = (rule.gate for rule in graph.listed_by.get(pod.daemon_set, ()))
     can_wait = any(rule.spec.depends_on for gate in served for rule in graph.gates[gate])
     # The API server refuses a pod that has both a node name and a scheduling gate.

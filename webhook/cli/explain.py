@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 from functools import partial
 
 import click
@@ -9,9 +10,11 @@ from webhook.cli.options import Failure, cluster_options, output_option
 from webhook.cli.remote import on_cluster
 from webhook.cli.terminal import STATE_STYLES, console, print_json, text
 from webhook.cluster import survey
+from webhook.cluster.backstop import read_policy_spec
 from webhook.cluster.client import Client
+from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
-from webhook.rules import syntax
+from webhook.rules import backstop, syntax
 from webhook.rules.report import Explanation, GateRow, explanation
 from webhook.rules.state import Reason
 from webhook.rules.wording import counted, duration, quoted
@@ -42,12 +45,18 @@ async def _look(name: str, client: Client) -> Explanation:
         survey.read_daemon_sets(client),
         survey.read_pods_for(client, name),
     )
-    report = explanation(graph, node, daemon_sets, pods)
+    backstop_on = False
+    if backstop.awaited(graph, node):
+        # Whoever may not read policies is told the likelier story.
+        backstop_on = True
+        with suppress(ApiError):
+            backstop_on = await read_policy_spec(client) is not None
+    report = explanation(graph, node, daemon_sets, pods, backstop_on=backstop_on)
     if any(row.reason == Reason.OVER_BUDGET for row in report.gates):
         # Only this claim takes a count of every node to check.
         ledger = (await survey.read_fleet(client)).ledger(graph.now)
         with_budget = {each.name for each in graph.in_force.values() if ledger.room(each) > 0}
-        return explanation(graph, node, daemon_sets, pods, with_budget)
+        return explanation(graph, node, daemon_sets, pods, with_budget, backstop_on)
     return report
 
 

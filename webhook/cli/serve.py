@@ -22,7 +22,9 @@ _PORT = click.IntRange(1, 65535)
 
 
 @click.command()
-@click.option("--host", default="0.0.0.0", show_default=True, help="Address for both ports.")
+@click.option(
+    "--host", default="0.0.0.0", show_default=True, help="Addresses for both ports, with commas."
+)
 @click.option("--port", type=_PORT, default=8443, show_default=True, help="Webhooks, over TLS.")
 @click.option(
     "--health-port", type=_PORT, default=8080, show_default=True, help="Probes and metrics."
@@ -32,6 +34,7 @@ _PORT = click.IntRange(1, 65535)
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Serve tls.crt and tls.key from this folder, and leave caBundle to whoever made them.",
 )
+@click.option("--pod-name", help="The pod that this runs in, so that a successor need not wait.")
 @namespace_option
 @cluster_options
 def serve(
@@ -39,19 +42,28 @@ def serve(
     port: int,
     health_port: int,
     cert_dir: Path | None,
+    pod_name: str | None,
     namespace: str,
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
     """Run the webhooks, and the reconciler while this replica leads."""
     log_as_json()
-    on_cluster(kubeconfig, context, partial(_serve, host, port, health_port, cert_dir, namespace))
+    on_cluster(
+        kubeconfig, context, partial(_serve, host, port, health_port, cert_dir, pod_name, namespace)
+    )
 
 
 async def _serve(
-    host: str, port: int, health_port: int, cert_dir: Path | None, namespace: str, client: Client
+    host: str,
+    port: int,
+    health_port: int,
+    cert_dir: Path | None,
+    pod_name: str | None,
+    namespace: str,
+    client: Client,
 ) -> None:
-    caches, tls, election = Caches(client), Tls(), Election(client, namespace)
+    caches, tls, election = Caches(client), Tls(), Election(client, namespace, pod_name)
     filled, stopping = asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -63,9 +75,10 @@ async def _serve(
             return "filling the caches"
         return None if webhooks.started else "waiting for a certificate that is trusted"
 
+    hosts = host.split(",")
     try:
-        health = Listener(health_app(obstacle), host, health_port)
-        webhooks = Listener(admission_app(client, caches, namespace), host, port, tls.context)
+        health = Listener(health_app(obstacle), hosts, health_port)
+        webhooks = Listener(admission_app(client, caches, namespace), hosts, port, tls.context)
     except OSError as error:
         raise Failure(
             f"cannot listen on {host}, ports {port} and {health_port}: {error}"

@@ -49,7 +49,7 @@ async def _look(namespace: str, client: Client) -> FleetReport:
 
 async def _checks(client: Client, namespace: str, fleet: Fleet) -> list[Check]:
     rollouts = rollout_check(fleet.daemon_sets, await survey.read_gated_pods(client))
-    return [*await installation.checks(client, namespace), rollouts]
+    return [*await installation.checks(client, namespace, fleet), rollouts]
 
 
 async def _reports(client: Client, namespace: str) -> AsyncIterator[FleetReport]:

@@ -115,8 +115,11 @@ class Client:
             raw = await self.request("POST", collection, document, **options)
         return msgspec.json.decode(raw, type=Json)
 
-    async def patch(self, path: str, patch: Any, kind: str = MERGE) -> None:
-        await self.request("PATCH", path, patch, headers={"Content-Type": kind, "Accept": _UNREAD})
+    async def patch(
+        self, path: str, patch: Any, kind: str = MERGE, params: Params | None = None
+    ) -> None:
+        headers = {"Content-Type": kind, "Accept": _UNREAD}
+        await self.request("PATCH", path, patch, params=params, headers=headers)
 
     async def pages(self, path: str, params: Params | None = None) -> AsyncIterator[Page]:
         paging = {**(params or {}), "limit": str(_PAGE_SIZE)}

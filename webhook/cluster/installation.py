@@ -8,13 +8,14 @@ import msgspec
 
 from certs.rotation import expiry
 from webhook.cluster import paths
+from webhook.cluster.backstop import read_policy_spec
 from webhook.cluster.certificates import read_identity
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.lease import live_holder
 from webhook.cluster.watch import named
 from webhook.rules import names
-from webhook.rules.report import Check
+from webhook.rules.report import Check, Fleet, backstop_check
 from webhook.rules.wire import Json, dig
 from webhook.rules.wording import duration, listing
 
@@ -37,7 +38,7 @@ _PROBE = {
 Finding = tuple[bool | None, str]
 
 
-async def checks(client: Client, namespace: str) -> list[Check]:
+async def checks(client: Client, namespace: str, fleet: Fleet) -> list[Check]:
     async def check(name: str, finding: Awaitable[Finding]) -> Check:
         try:
             return Check(name, *await finding)
@@ -51,6 +52,7 @@ async def checks(client: Client, namespace: str) -> list[Check]:
             check("webhooks", _webhooks(client)),
             check("certificate", _certificate(client, namespace)),
             check("leader", _leader(client, namespace)),
+            check("backstop", _backstop(client, fleet)),
             check("NRC", _nrc(client)),
         )
     )
@@ -94,6 +96,11 @@ async def _leader(client: Client, namespace: str) -> Finding:
     if holder := live_holder(await client.find(paths.own(paths.LEASES, namespace)), time.time()):
         return True, holder
     return False, f"none, so no node is released. Run: kubectl -n {namespace} get pods"
+
+
+async def _backstop(client: Client, fleet: Fleet) -> Finding:
+    found = backstop_check(fleet, await read_policy_spec(client))
+    return found.healthy, found.detail
 
 
 async def _nrc(client: Client) -> Finding:

@@ -28,6 +28,7 @@ DURATION_SECONDS = 12
 _TERM_SECONDS = 9
 """The leader stops writing this long after its last renewal, well before another may start."""
 _RENEW_SECONDS = 2
+_POD = "pod/"
 
 
 def live_holder(lease: Json | None, now: float) -> str | None:
@@ -40,10 +41,12 @@ def live_holder(lease: Json | None, now: float) -> str | None:
 
 
 class Election:
-    def __init__(self, client: Client, namespace: str) -> None:
-        self._client = client
+    def __init__(self, client: Client, namespace: str, pod: str | None = None) -> None:
+        """`pod` is the name of the pod that we run in, if we do."""
+        self._client, self._pod = client, pod
+        self._pods = paths.within(paths.PODS, namespace)
         self._leases = paths.within(paths.LEASES, namespace)
-        self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._identity = f"{_POD + pod if pod else socket.gethostname()}_{secrets.token_hex(4)}"
         self._term_ends = 0.0
         self._seen: Json | None = None
         self._seen_at = time.monotonic()
@@ -82,9 +85,27 @@ class Election:
             metrics.leader.set(0)
             log.info("no longer leading")
 
-    def _lease_changed(self, _: Whole | None, new: Whole | None) -> None:
-        if not (new and dig(new.document, "spec", "holderIdentity")):
+    def _lease_changed(self, old: Whole | None, new: Whole | None) -> None:
+        holder = dig(new.document, "spec", "holderIdentity") if new else None
+        if not holder:
             self._vacated.set()
+        elif holder != self._identity and old and self._holds(old.document):
+            # A pod that was deleted by force can still be running, and its successor does not wait.
+            self._term_ends = 0
+            self._vacated.set()
+
+    def _holds(self, lease: Json | None) -> bool:
+        return bool(dig(lease, "spec", "holderIdentity") == self._identity)
+
+    async def _has_ended(self, holder: str) -> bool:
+        """Whether the holder ran in a pod that is gone, or in an earlier container of ours."""
+        if not holder.startswith(_POD):
+            return False
+        name = holder.removeprefix(_POD).rpartition("_")[0]
+        if name == self._pod:
+            return True
+        pods = (await self._client.get(self._pods, params=named(name)))["items"]
+        return all(dig(pod, "status", "phase") in ("Succeeded", "Failed") for pod in pods)
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
@@ -100,7 +121,7 @@ class Election:
                     self._seen, self._seen_at = lease, time.monotonic()
                 holder = dig(lease, "spec", "holderIdentity")
                 lapsed = time.monotonic() - self._seen_at > DURATION_SECONDS
-                if holder and holder != self._identity and not lapsed:
+                if holder and not (self._holds(lease) or lapsed or await self._has_ended(holder)):
                     self._term_ends = 0
                     return False
                 await self._client.save(self._leases, self._claim(lease))
@@ -116,7 +137,7 @@ class Election:
     def _claim(self, lease: Json | None) -> Json:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = dict(dig(lease, "spec") or {})
-        if spec.get("holderIdentity") != self._identity:
+        if not self._holds(lease):
             transitions = spec.get("leaseTransitions", -1) + 1
             spec |= {"acquireTime": now, "leaseTransitions": transitions}
         spec |= {

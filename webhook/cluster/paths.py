@@ -14,6 +14,8 @@ CONFIG_MAPS = "/api/v1/configmaps"
 EVENTS = "/api/v1/events"
 RULES = f"/apis/{API_VERSION}/nodereadinessrules"
 POLICIES = f"/apis/{API_VERSION}/nodereadinesspolicies"
+ADMISSION_POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
+ADMISSION_BINDINGS = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings"
 WEBHOOK_CONFIGURATIONS = (
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",

@@ -7,7 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from webhook.cluster import paths, survey
-from webhook.cluster.client import STRATEGIC, Client
+from webhook.cluster.backstop import open_node
+from webhook.cluster.client import JSON_PATCH, STRATEGIC, Client
 from webhook.cluster.errors import ApiError, backoff
 from webhook.cluster.lease import live_holder
 from webhook.cluster.nodes import patch_node, read_node
@@ -51,12 +52,11 @@ async def find_traces(client: Client) -> Traces:
         if not error.gone:
             raise
     nodes = (await survey.read_nodes(client)).values()
-    marked = [node for node in nodes if plan.cleaned(node, rules) != node]
+    marked = [node for node in nodes if plan.cleaned(node, rules) != node or node.never_opened]
     return Traces(rules, marked, await survey.read_gated_pods(client))
 
 
 async def stop_server(client: Client, namespace: str) -> None:
-    deployment = paths.own(paths.DEPLOYMENTS, namespace)
     for collection in paths.WEBHOOK_CONFIGURATIONS:
         configuration = await client.find(paths.of(collection, names.APP))
         for webhook in dig(configuration, "webhooks") or ():
@@ -66,7 +66,9 @@ async def stop_server(client: Client, namespace: str) -> None:
             ):
                 raise StillRunning(f"the server is not in {namespace}. Pass --namespace {actual}.")
         await _persist(partial(client.request, "DELETE", paths.of(collection, names.APP)))
-    await _persist(partial(client.patch, f"{deployment}/scale", {"spec": {"replicas": 0}}))
+    for collection in (paths.ADMISSION_BINDINGS, paths.ADMISSION_POLICIES):
+        await _persist(partial(client.request, "DELETE", paths.of(collection, names.APP)))
+    await _persist(partial(_scale_to_zero, client, paths.own(paths.DEPLOYMENTS, namespace)))
     began = quiet_since = time.monotonic()
     while time.monotonic() - quiet_since < _QUIET_SECONDS:
         lease = await client.find(paths.own(paths.LEASES, namespace))
@@ -77,6 +79,21 @@ async def stop_server(client: Client, namespace: str) -> None:
         await asyncio.sleep(0.2)
 
 
+async def _scale_to_zero(client: Client, deployment: str) -> None:
+    """Then give the field up, or the server-side apply that brings us back would conflict."""
+    await client.patch(f"{deployment}/scale", {"spec": {"replicas": 0}})
+    metadata = (await client.get(deployment))["metadata"]
+    for index, entry in enumerate(metadata.get("managedFields", ())):
+        if entry["manager"] == names.APP:
+            version = metadata["resourceVersion"]
+            patch = [
+                {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+                {"op": "remove", "path": f"/metadata/managedFields/{index}"},
+            ]
+            await client.patch(deployment, patch, JSON_PATCH)
+            return
+
+
 async def remove(client: Client, traces: Traces, advance: Callable[[], None]) -> list[str]:
     """Returns what could not be cleaned, and why. One failure does not stop the rest."""
     failures = []
@@ -85,6 +102,8 @@ async def remove(client: Client, traces: Traces, advance: Callable[[], None]) ->
         node = known.pop() if known else await read_node(client, name)
         if node and (cleaned := plan.cleaned(node, traces.rules)) != node:
             await patch_node(client, node, cleaned)
+        if node and node.never_opened:
+            await open_node(client, name)
 
     async def free_rule(name: str) -> None:
         rule = Rule.parse(await client.get(path := paths.of(paths.RULES, name)))

@@ -13,7 +13,7 @@ from webhook.reconciler.queue import WorkQueue
 from webhook.rules import names
 from webhook.rules.agents import UNGATE, Pod
 from webhook.rules.node import Node
-from webhook.rules.state import World, evaluate, pod_may_go
+from webhook.rules.state import World, awaits_labels, evaluate, pod_may_go
 
 _WRITERS = 8
 
@@ -59,6 +59,9 @@ class PodReconciler:
         if node is None:
             # It may be about to register again. If not, the DaemonSet controller deletes the pod.
             return pod.daemon_set not in graph.listed_by or not pod.node
+        owner = self._caches.daemon_sets.items.get(pod.daemon_set)
+        if owner and awaits_labels(graph, owner, node):
+            return False
         verdicts = evaluate(graph, node, World(time.time(), self._caches.ready_pods.nodes))
         return pod_may_go(graph, pod.daemon_set, node, verdicts)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
+from webhook.reconciler.backstop import BackstopReconciler
 from webhook.reconciler.daemonsets import DaemonSetReconciler
 from webhook.reconciler.events import Events
 from webhook.reconciler.journal import Journal
@@ -26,6 +27,7 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
     nodes = NodeReconciler(client, caches, Journal(events), leads, unprotected=daemon_sets)
     pods = PodReconciler(client, caches, leads)
     rules = RuleReconciler(client, caches, nodes, leads)
+    backstop = BackstopReconciler(client, caches, leads)
 
     async def lull() -> None:
         """Statuses and Events wait for a pause, so that they delay no release or registration."""
@@ -36,6 +38,7 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
 
     wiring: list[tuple[list[Any], Callable[..., None]]] = [
         (caches.graph_listeners, daemon_sets.graph_changed),
+        (caches.graph_listeners, backstop.graph_changed),
         (caches.graph_listeners, nodes.sweep),
         (caches.graph_listeners, pods.graph_changed),
         (caches.graph_listeners, rules.everything_changed),
@@ -57,6 +60,7 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
                 nodes.run(),
                 daemon_sets.run(),
                 pods.run(),
+                backstop.run(),
                 rules.run(lull),
                 events.run(lull),
             ):

@@ -1,12 +1,13 @@
 """The little that we keep of DaemonSets and their pods."""
 
+from collections.abc import Mapping
 from sys import intern
 
 import msgspec
 from msgspec import Struct, field
 
 from webhook.rules import names
-from webhook.rules.selectors import Expression, Selector
+from webhook.rules.selectors import OPERATORS, Expression, Selector
 from webhook.rules.taints import Toleration, is_ours
 from webhook.rules.wire import Condition, Json, Meta, Wire
 
@@ -26,8 +27,15 @@ class _NodeAffinity(Wire, frozen=True):
     )
 
 
+class _PodAntiAffinity(Wire, frozen=True):
+    required: tuple[Wire, ...] = field(
+        name="requiredDuringSchedulingIgnoredDuringExecution", default=()
+    )
+
+
 class _Affinity(Wire, frozen=True):
     node_affinity: _NodeAffinity = _NodeAffinity()
+    pod_anti_affinity: _PodAntiAffinity = _PodAntiAffinity()
 
 
 class SchedulingGate(Wire, frozen=True):
@@ -36,6 +44,7 @@ class SchedulingGate(Wire, frozen=True):
 
 class PodSpec(Wire, frozen=True):
     node_name: str = ""
+    host_network: bool = False
     node_selector: dict[str, str] | None = None
     affinity: _Affinity = _Affinity()
     tolerations: tuple[Toleration, ...] = ()
@@ -44,6 +53,26 @@ class PodSpec(Wire, frozen=True):
     @property
     def terms(self) -> tuple[Term, ...]:
         return self.affinity.node_affinity.required.node_selector_terms
+
+    @property
+    def needs_a_node_to_itself(self) -> bool:
+        return self.host_network or bool(self.affinity.pod_anti_affinity.required)
+
+    def lacking_labels(self, labels: Mapping[str, str]) -> str:
+        """What a node with these labels lacks for the pod to run there, or nothing."""
+        required = Selector(self.node_selector or {}).expressions
+        if unmet := [str(each) for each in required if not each.holds(labels)]:
+            return " and ".join(unmet)
+        # Terms are alternatives. Gt and Lt are taken to hold, so they are never blamed wrongly.
+        terms = [
+            " and ".join(
+                str(each)
+                for each in term.match_expressions
+                if each.operator in OPERATORS and not each.holds(labels)
+            )
+            for term in self.terms
+        ]
+        return " or ".join(terms) if all(terms) else ""
 
 
 class _Cause(Wire, frozen=True):
@@ -167,6 +196,12 @@ class DaemonSet(Wire, frozen=True):
     @classmethod
     def decode(cls, raw: bytes | msgspec.Raw) -> "DaemonSet":
         return msgspec.json.decode(raw, type=cls)
+
+    @classmethod
+    def owning(cls, pod: PodDocument) -> "DaemonSet":
+        """As far as the pod tells. Its controller may know a DaemonSet before our cache does."""
+        namespace, _, name = pod.daemon_set.partition("/")
+        return cls(Meta(name, namespace), _DaemonSetSpec(template=_Template(pod.spec)))
 
     @property
     def key(self) -> str:

@@ -7,7 +7,6 @@ from webhook.rules import names, validation
 from webhook.rules.agents import DaemonSet, Pod
 from webhook.rules.graph import Graph
 from webhook.rules.node import Node
-from webhook.rules.selectors import OPERATORS, Selector
 from webhook.rules.state import Reason, State, Verdict, Verdicts, failing
 from webhook.rules.taints import Taint, untolerated
 from webhook.rules.wording import duration, listing
@@ -93,7 +92,7 @@ def _agent_causes(scene: Scene, key: str) -> Iterator[Cause]:
                 f"pod {pods[0].key} {pods[0].trouble}",
                 f"kubectl -n {namespace} describe pod {pods[0].key.partition('/')[2]}",
             )
-    elif labels := _lacking_labels(daemon_set, node):
+    elif labels := daemon_set.pod_spec.lacking_labels(node.labels):
         yield Cause(
             f"DaemonSet {key} runs only on nodes with {labels}, which this node lacks",
             "Label the node, or check that whatever sets the label can run while it is held.",
@@ -116,25 +115,5 @@ def _repelling(node: Node) -> list[Taint]:
         taint
         for taint in node.taints.values()
         if taint.effect != "PreferNoSchedule"
-        and (
-            not taint.key.startswith("node.kubernetes.io/")
-            or taint.gate == "node.kubernetes.io/not-ready:NoSchedule"
-        )
+        and (not taint.key.startswith("node.kubernetes.io/") or taint.gate == names.NOT_READY_GATE)
     ]
-
-
-def _lacking_labels(daemon_set: DaemonSet, node: Node) -> str:
-    spec = daemon_set.pod_spec
-    required = Selector(spec.node_selector or {}).expressions
-    if unmet := [str(each) for each in required if not each.holds(node.labels)]:
-        return " and ".join(unmet)
-    # Terms are alternatives. Gt and Lt are taken to hold, so that they are never blamed wrongly.
-    terms = [
-        " and ".join(
-            str(each)
-            for each in term.match_expressions
-            if each.operator in OPERATORS and not each.holds(node.labels)
-        )
-        for term in spec.terms
-    ]
-    return " or ".join(terms) if all(terms) else ""

@@ -28,6 +28,11 @@ ADDED_TOLERATIONS = "readiness.k8s.io/added-tolerations"
 SCHEDULING_GATE = "readiness.k8s.io/ordering"
 GATED_LABEL = "readiness.k8s.io/gated"
 
+NOT_READY = "node.kubernetes.io/not-ready"
+NOT_READY_GATE = f"{NOT_READY}:NoSchedule"
+AWAITING_LABELS = ("node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered")
+"""Taints that the cloud controller and Karpenter lift once they have labelled a new node."""
+
 LABEL_LENGTH = 63
 
 

@@ -29,6 +29,11 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     passed: tuple[Gate, ...] = ()
     cordoned: bool = False
     """The node's cordon is ours to undo."""
+    waived: tuple[Gate, ...] = ()
+    """The gates that were open to the new node with no pass. They tell the backstop so."""
+
+    def mentions(self, gate: Gate) -> bool:
+        return gate in self.held or gate in self.passed or gate in self.waived
 
     def encode(self) -> str | None:
         return None if self == NO_RECORD else msgspec.json.encode(self).decode()
@@ -48,6 +53,7 @@ def _read_record(text: str) -> Record:
         {intern(gate): hold for gate, hold in record.held.items() if is_ours(gate)},
         tuple(map(intern, record.passed)),
         record.cordoned,
+        tuple(map(intern, record.waived)),
     )
 
 
@@ -123,6 +129,20 @@ class Node(Struct, frozen=True, gc=False):
     @property
     def key(self) -> str:
         return self.name
+
+    @property
+    def exempt(self) -> bool:
+        return self.labels.get(names.EXEMPT_LABEL) == "true"
+
+    @property
+    def ready(self) -> bool:
+        return "Ready" in self.conditions and self.conditions["Ready"].status == "True"
+
+    @property
+    def never_opened(self) -> bool:
+        """Whether it still has the not-ready taint of its birth. Any later one carries a time."""
+        taint = self.taints.get(names.NOT_READY_GATE)
+        return taint is not None and taint.time_added is None
 
     def same_as(self, other: "Node") -> bool:
         """True across a heartbeat, or any other change that no rule can see."""

@@ -16,6 +16,7 @@ from webhook.rules.wire import Json
 _REQUEST_SECONDS = 60
 _MET = Reason.MET
 _REALLY_PASSED = (_MET, Reason.MARKED)
+_OPEN_WITHOUT_A_PASS = (Reason.SUSPENDED, Reason.MARKED)
 
 
 def reconciled(graph: Graph, node: Node, verdicts: Verdicts, world: World) -> Node:
@@ -31,7 +32,7 @@ def reconciled(graph: Graph, node: Node, verdicts: Verdicts, world: World) -> No
         node,
         labels=_with_go_signals(node, verdicts),
         marks=_marks(graph, node, verdicts),
-        record=Record(held, passed, cordoned=cordon and not cordoned_by_others),
+        record=Record(held, passed, cordon and not cordoned_by_others, _waived(node, verdicts)),
         taints=taints,
         unschedulable=cordon or cordoned_by_others,
     )
@@ -55,9 +56,10 @@ def admitted(node: Node, verdicts: Verdicts, world: World) -> Node:
     held = {gate: each.hold for gate, each in verdicts.items() if each.hold and each.hold.joining}
     record = node.record
     passed = _passed(node, verdicts, world.now) if node.created is None else record.passed
+    waived = _waived(node, verdicts) if node.created is None else record.waived
     return replace(
         node,
-        record=Record(record.held | held, passed, record.cordoned),
+        record=Record(record.held | held, passed, record.cordoned, waived),
         taints=node.taints | _lacking(node, verdicts, held, world),
     )
 
@@ -118,11 +120,22 @@ def gates_on(node: Node, rules: Iterable[Rule]) -> set[Gate]:
 def _lacking(
     node: Node, verdicts: Verdicts, held: Iterable[Gate], world: World
 ) -> dict[Gate, Taint]:
+    """A node that was never open gets even a taint that could evict an agent, as at its birth."""
     return {
         gate: verdicts[gate].rule.taint
         for gate in held
-        if gate not in node.taints and gate not in world.unprotected
+        if gate not in node.taints and (gate not in world.unprotected or node.never_opened)
     }
+
+
+def _waived(node: Node, verdicts: Verdicts) -> tuple[Gate, ...]:
+    """A node that has opened keeps the ones that it has, since dropping them would cost a write."""
+    new = node.never_opened
+    return tuple(
+        gate
+        for gate, verdict in verdicts.items()
+        if verdict.reason in _OPEN_WITHOUT_A_PASS and (new or gate in node.record.waived)
+    )
 
 
 def _passed(node: Node, verdicts: Verdicts, now: float) -> tuple[Gate, ...]:

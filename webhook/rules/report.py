@@ -3,18 +3,19 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from webhook.rules import plan, tolerations
+from webhook.rules import backstop, plan, tolerations
 from webhook.rules.agents import DaemonSet, Pod
 from webhook.rules.diagnosis import Cause, Scene, causes
 from webhook.rules.graph import Graph
 from webhook.rules.ledger import Ledger
+from webhook.rules.names import NOT_READY_GATE
 from webhook.rules.node import Node
 from webhook.rules.outline import by_depth
 from webhook.rules.state import State, Verdict, Verdicts, World, evaluate
 from webhook.rules.status import node_counts, soundness
 from webhook.rules.taints import is_ours
-from webhook.rules.wire import Wire
-from webhook.rules.wording import listing
+from webhook.rules.wire import Json, Wire
+from webhook.rules.wording import counted, listing
 
 NODES_SHOWN = 10
 
@@ -105,6 +106,19 @@ def rollout_check(daemon_sets: Mapping[str, DaemonSet], gated: Iterable[Pod]) ->
     return Check("rollouts", False, detail)
 
 
+def backstop_check(fleet: Fleet, policy_spec: Json | None) -> Check:
+    """`policy_spec` is None if the policy or its binding does not exist."""
+    if policy_spec is None:
+        return Check("backstop", True, "off, so a node that joins while we are down can take work")
+    nodes = fleet.nodes.values()
+    if held := sorted(node.name for node in nodes if backstop.awaited(fleet.graph, node)):
+        detail = f"holds {counted(len(held), 'node')} that the server has not seen"
+        return Check("backstop", False, f"{detail}: {listing(held)}. {backstop.WAYS_OUT}")
+    if not backstop.is_current(policy_spec, fleet.graph):
+        return Check("backstop", None, "has yet to catch up with the rules")
+    return Check("backstop", True, "on, and holds no node")
+
+
 class GateRow(Wire, frozen=True, omit_defaults=False):
     gate: str
     rule: str
@@ -132,6 +146,7 @@ def explanation(
     daemon_sets: Mapping[str, DaemonSet],
     pods: Sequence[Pod],
     with_budget: Container[str] = (),
+    backstop_on: bool = False,
 ) -> Explanation:
     """`with_budget` names the rules whose `maxDisrupted` is known to have room."""
     ready = {key: {pod.node for pod in pods if pod.serves(key)} for key in daemon_sets}
@@ -166,8 +181,12 @@ def explanation(
         verb = "remove" if behind[0] in node.taints else "add"
         text = f"the reconciler has yet to {verb} {behind[0]}"
         roots.insert(0, Cause(text, "If this lasts, run: kubectl readiness status"))
+    behind_backstop = backstop_on and bool(backstop.awaited(graph, node))
+    if behind_backstop:
+        text = f"the backstop keeps {NOT_READY_GATE} on, as the server has not seen this node"
+        roots.insert(0, Cause(text, backstop.WAYS_OUT))
     root_cause, next_step = roots[0] if roots else (None, None)
-    held = any(each.hold for each in ordered)
+    held = behind_backstop or any(each.hold for each in ordered)
     return Explanation(node.name, held, rows, [each.text for each in others], root_cause, next_step)
 
 

@@ -83,6 +83,12 @@ class Selector(Wire, frozen=True, dict=True):
                 return False
         return True
 
+    def could_come_to_match(self, labels: Mapping[str, str]) -> bool:
+        """Whether it would match once more labels were added, with none changed."""
+        return self.possible and all(
+            each.holds(labels) for each in self.expressions if each.key in labels
+        )
+
     def overlaps(self, other: "Selector") -> bool:
         """Labels are independent of each other, so it is enough that each key has a value left."""
         theirs = other.allowed

@@ -6,9 +6,10 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from webhook.rules.agents import DaemonSet
 from webhook.rules.graph import Graph
 from webhook.rules.model import Requirement, Rule
-from webhook.rules.names import EXEMPT_LABEL
+from webhook.rules.names import AWAITING_LABELS
 from webhook.rules.node import Hold, Node
 from webhook.rules.taints import Gate
 
@@ -91,7 +92,7 @@ def judge(
     """The verdict at one gate, which `rule` governs."""
     if rule.spec.suspend:
         return Verdict(rule, _READY, Reason.SUSPENDED)
-    if node.labels.get(EXEMPT_LABEL) == "true":
+    if node.exempt:
         return Verdict(rule, _READY, Reason.EXEMPT)
     if node.marks and rule.bootstrap_only and not rule.marks.isdisjoint(node.marks):
         return Verdict(rule, _READY, _MARKED)
@@ -123,7 +124,7 @@ def is_joining(rule: Rule, node: Node, now: float) -> bool:
     if node.created is None:
         return True
     young = rule.created <= node.created and now - node.created <= rule.spec.deadline_seconds
-    return young and rule.gate not in node.record.passed
+    return (young or node.never_opened) and rule.gate not in node.record.passed
 
 
 def is_met(rule: Rule, node: Node, world: World) -> bool:
@@ -191,4 +192,25 @@ def pod_may_go(graph: Graph, daemon_set: str, node: Node, verdicts: Verdicts) ->
         each.rule.go_signal in node.labels
         for each in served(graph, daemon_set, verdicts)
         if each.state is _ACTIVE and each.rule.go_signal
+    )
+
+
+def awaits_labels(graph: Graph, daemon_set: DaemonSet, node: Node) -> bool:
+    """Whether a label that is still to come could put this DaemonSet's pod behind a gate."""
+    pending = {taint.key for taint in node.taints.values()}.intersection(AWAITING_LABELS)
+    if not pending or node.exempt or _labels_nodes(daemon_set):
+        return False
+    gates = [rule.gate for rule in graph.listed_by.get(daemon_set.key, ())]
+    return not any(graph.governor(gate, node.labels) for gate in gates) and any(
+        rule.spec.depends_on and rule.spec.node_selector.could_come_to_match(node.labels)
+        for gate in gates
+        for rule in graph.gates[gate]
+    )
+
+
+def _labels_nodes(daemon_set: DaemonSet) -> bool:
+    """A cloud controller must not wait for its own work."""
+    name = daemon_set.metadata.name
+    return any(each.key in AWAITING_LABELS for each in daemon_set.tolerations) or any(
+        part in name for part in ("cloud-controller", "cloud-node-manager", "cloud-provider")
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Container, Iterator
 
-from webhook.rules import syntax
+from webhook.rules import backstop, syntax
 from webhook.rules.graph import Graph
 from webhook.rules.model import RUN_LAST, Rule
 from webhook.rules.outcome import Outcome
@@ -149,6 +149,11 @@ def cautions(rule: Rule, graph: Graph, expected: Container[str] = ()) -> Iterato
         yield f"rule {name} has expired and governs no node. Move expiresAt, or delete the rule."
     if not rule.spec.node_selector.possible:
         yield f"rule {name} can select no node, as its nodeSelector contradicts itself."
+    if not backstop.covers(rule):
+        yield (
+            f"rule {name} has too long a nodeSelector for the backstop, so its nodes can take work "
+            "early while we are down. Give them a common label, and select on that."
+        )
 
 
 def deletion_warnings(name: str, graph: Graph) -> Iterator[str]:

@@ -120,6 +120,8 @@ class ControlPlane:
                 *common,
                 f"--controllers={','.join(controllers)}",
                 "--use-service-account-credentials",
+                # Simulated kubelets send no heartbeat, and their nodes must not be given up on.
+                "--node-monitor-grace-period=24h",
             ],
         )
 

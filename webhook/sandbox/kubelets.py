@@ -9,9 +9,8 @@ from webhook.cluster import paths
 from webhook.cluster.client import MERGE, STRATEGIC, Client
 from webhook.cluster.errors import ApiError, backoff
 from webhook.cluster.watch import Watch, Whole
+from webhook.rules.names import NOT_READY
 from webhook.rules.wire import Json, dig, timestamp
-
-_NOT_READY = "node.kubernetes.io/not-ready"
 
 
 def as_kubelet(node: str) -> dict[str, str]:
@@ -49,6 +48,7 @@ class Kubelets:
         self.start_time: Callable[[Json], float | None] = lambda pod: 0
         """How long a pod takes to become Ready. With None it runs, but stays unready."""
         self._chores: dict[tuple[str, bool], asyncio.Task[None]] = {}
+        self._retries: set[asyncio.Task[None]] = set()
 
     async def register(self, document: Json) -> Json:
         """Create the node as its kubelet would, and return it as it was born."""
@@ -76,17 +76,34 @@ class Kubelets:
 
     async def _lift_not_ready(self, node: Json) -> None:
         """The node lifecycle controller's part. It would evict from nodes that send no lease."""
+        if refused := await self._try_to_lift(node):
+            retry = asyncio.create_task(self._lift_after_a_change(refused))
+            self._retries.add(retry)
+            retry.add_done_callback(self._retries.discard)
+
+    async def _try_to_lift(self, node: Json) -> Json | None:
+        """Returns the version of the node that the backstop refused, if it did."""
         path = paths.of(paths.NODES, node["metadata"]["name"])
         while True:
-            taints = [each for each in node["spec"].get("taints", ()) if each["key"] != _NOT_READY]
+            taints = [each for each in node["spec"].get("taints", ()) if each["key"] != NOT_READY]
             version = {"resourceVersion": node["metadata"]["resourceVersion"]}
             try:
                 await self._client.patch(path, {"metadata": version, "spec": {"taints": taints}})
-                return
+                return None
             except ApiError as error:
+                if error.status == 403:
+                    return node
                 if not error.conflict:
                     raise
                 node = await self._client.get(path)
+
+    async def _lift_after_a_change(self, refused: Json | None) -> None:
+        with suppress(ApiError):
+            while refused:
+                await asyncio.sleep(0.1)
+                node = await self._client.get(paths.of(paths.NODES, refused["metadata"]["name"]))
+                if node != refused:
+                    refused = await self._try_to_lift(node)
 
     async def report(self, node: str, conditions: Mapping[str, str]) -> None:
         await self._report_status(node, {"conditions": [condition(*c) for c in conditions.items()]})
@@ -131,7 +148,7 @@ class Kubelets:
 
     def stop(self) -> None:
         self.pods.stop()
-        for task in self._chores.values():
+        for task in (*self._chores.values(), *self._retries):
             task.cancel()
 
 

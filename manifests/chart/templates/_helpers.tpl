@@ -25,8 +25,11 @@ namespace: {{ .Release.Namespace }}
 
 {{- define "readiness.webhookMetadata" -}}
 {{ include "readiness.clusterMetadata" . }}
-{{- if .Values.certManager.enabled }}
+  admissions.enforcer/disabled: "true"
 annotations:
+  # Without this, AKS keeps the webhooks away from kube-system, where most agents run.
+  admissions.enforcer/disabled: "true"
+{{- if .Values.certManager.enabled }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "readiness.name" . }}
 {{- end }}
 {{- end }}
@@ -57,22 +60,29 @@ hostNetwork: true
 imagePullSecrets: {{ toJson . }}
 {{ end -}}
 nodeSelector: {{ toJson .Values.nodeSelector }}
-priorityClassName: system-cluster-critical
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
 # Gate keys are the user's to choose, so only a wildcard covers them all. The first match
 # counts, which lets the two timed entries move a pod off a dead node.
 tolerations:
+  {{- range .Values.tolerations }}
+  - {{ toJson . }}
+  {{- end }}
   - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
   - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
   - {operator: Exists}
+# The image names its user. OpenShift assigns another, and refuses a pod that insists.
 securityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
 {{- define "readiness.container" -}}
-image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+{{- /* A tag of digits arrives as a number, which a template would print as 2.0270104e+07. */ -}}
+{{- $tag := .Values.image.tag -}}
+{{- $tag = kindIs "string" $tag | ternary $tag (toJson $tag) -}}
+image: "{{ .Values.image.repository }}:{{ $tag | default .Chart.AppVersion }}"
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 resources: {{ toJson .Values.resources }}
 securityContext:

@@ -5,6 +5,11 @@ annotations:
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 {{- $name := include "readiness.name" . -}}
+{{- /*
+To kubectl a hook is an ordinary Job, which would run at once and remove us. A lookup finds nothing
+under `helm template`, so only a real install or upgrade renders this.
+*/}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
 # The account and its rights exist only while `helm uninstall` runs.
 apiVersion: v1
 kind: ServiceAccount
@@ -24,7 +29,11 @@ rules:
     resources: [nodereadinessrules]
     verbs: [get, list, patch]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resources:
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
     resourceNames: [{{ $name }}]
     verbs: [get, delete]
   - apiGroups: [apps]
@@ -60,3 +69,4 @@ spec:
         - name: cleanup
           {{- include "readiness.container" . | nindent 10 }}
           args: [cleanup, --yes, --namespace={{ .Release.Namespace }}]
+{{- end }}

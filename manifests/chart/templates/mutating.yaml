@@ -2,7 +2,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "readiness.webhookMetadata" . | nindent 2 }}
-# All of these fail open: a node must be able to join while we are down. The reconciler repairs.
+# All of these fail open: a node must be able to join while we are down. The backstop then keeps
+# work off it until the reconciler has added its gates.
 webhooks:
   - name: nodes.readiness.node.x-k8s.io
     {{- include "readiness.webhook" (list . "/nodes") | nindent 4 }}
@@ -41,3 +42,14 @@ webhooks:
     matchConditions:
       - name: owned-by-a-daemonset
         expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet')
+  - name: own-pods.readiness.node.x-k8s.io
+    {{- include "readiness.webhook" (list . "/own-pods") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ quote .Release.Namespace }}}
+    matchConditions:
+      - name: runs-as-the-server-or-its-cleanup
+        expression: object.spec.?serviceAccountName.orValue('').startsWith('{{ include "readiness.name" . }}')

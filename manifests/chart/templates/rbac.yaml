@@ -30,6 +30,10 @@ rules:
   - apiGroups: [readiness.node.x-k8s.io]
     resources: [nodereadinesspolicies]
     verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies]
+    resourceNames: [{{ $name }}]
+    verbs: [list, watch, patch]
   {{- if not .Values.certManager.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

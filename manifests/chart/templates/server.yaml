@@ -18,7 +18,7 @@ spec:
   hard: {pods: "1G"}
   scopeSelector:
     matchExpressions:
-      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -50,25 +50,44 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "readiness.labels" . | nindent 8 }}
+        {{- merge (include "readiness.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       serviceAccountName: {{ include "readiness.name" . }}
       {{- include "readiness.pod" . | nindent 6 }}
+      # Only pods of one rollout count, or those on their way out would herd the new ones together.
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "readiness.labels" . | nindent 14 }}
+      {{- if .Values.affinity }}
+      affinity: {{ toJson .Values.affinity }}
+      {{- else }}
+      # This also counts a pod that is stuck terminating, and so steers clear of its dead node.
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
               podAffinityTerm:
                 topologyKey: kubernetes.io/hostname
+                matchLabelKeys: [pod-template-hash]
                 labelSelector:
                   matchLabels:
                     {{- include "readiness.labels" . | nindent 20 }}
+      {{- end }}
       containers:
         - name: server
           {{- include "readiness.container" . | nindent 10 }}
           args:
             - serve
-            - --host=$(POD_IP)
+            - --host=$(POD_IPS)
+            - --pod-name=$(POD_NAME)
             - --namespace={{ .Release.Namespace }}
             - --port={{ .Values.ports.webhook }}
             - --health-port={{ .Values.ports.health }}
@@ -76,10 +95,13 @@ spec:
             - --cert-dir=/certs
             {{- end }}
           env:
-            # The pod's own address, so that IPv6 clusters work too.
-            - name: POD_IP
+            # In a dual-stack cluster, the probes and the Service can each use another family.
+            - name: POD_IPS
               valueFrom:
-                fieldRef: {fieldPath: status.podIP}
+                fieldRef: {fieldPath: status.podIPs}
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
           ports:
             - {name: webhook, containerPort: {{ .Values.ports.webhook }}}
             - {name: health, containerPort: {{ .Values.ports.health }}}

@@ -1,0 +1,271 @@
+"""The backstop, against Kubernetes' own node lifecycle controller."""
+
+import asyncio
+import json
+import random
+
+import pytest
+
+from tests.builders import POOL, bootstrap_doc, node_doc, pod_doc, rule, rule_doc
+from tests.chart import CHART
+from tests.e2e.harness import WITH_NODE_LIFECYCLE, cluster_on, eventually, new_cluster
+from tests.e2e.test_helm import helm, run_cleanup_job
+from webhook.cluster import paths
+from webhook.cluster.errors import ApiError
+from webhook.cluster.nodes import read_node
+from webhook.rules import backstop, names
+from webhook.rules.graph import Graph
+from webhook.rules.names import APP, NAMESPACE
+from webhook.rules.selectors import OPERATORS
+from webhook.rules.wire import timestamp
+from webhook.sandbox.binaries import locate
+from webhook.sandbox.controlplane import control_plane
+from webhook.sandbox.kubelets import as_kubelet
+
+POLICY = paths.of(paths.ADMISSION_POLICIES, APP)
+
+
+@pytest.fixture(scope="module")
+async def shared():
+    async with new_cluster(WITH_NODE_LIFECYCLE) as cluster:
+        yield cluster
+
+
+async def register(cluster, name="n", **fields):
+    """The kubelet's part alone. The real controller tries to lift the not-ready taint."""
+    await cluster.client.save(paths.NODES, node_doc(name, **fields), headers=as_kubelet(name))
+
+
+async def closed(cluster, name="n"):
+    return names.NOT_READY_GATE in (await read_node(cluster.client, name)).taints
+
+
+async def opens(cluster, name="n"):
+    await eventually(lambda: closed(cluster, name), False)
+
+
+async def is_refused(cluster, name="n"):
+    """Wait until the controller has tried to open the node, and failed."""
+    log = cluster.plane.folder / "kube-controller-manager.log"
+
+    def refused():
+        return any(f'"{name}"' in line and APP in line for line in log.read_text().splitlines())
+
+    await eventually(refused)
+    assert await closed(cluster, name)
+
+
+async def down_with(cluster, *rules):
+    await cluster.given(*rules)
+    await cluster.backstop_covers()
+    await cluster.stop()
+
+
+async def test_a_node_that_joins_while_we_are_down_takes_no_work_until_its_gates_pass(cluster):
+    await cluster.given(pod_doc("work"))
+    # By the time that we return, its age alone would make it a node in service.
+    await down_with(cluster, rule_doc("a", deadlineSeconds=1, maxDisrupted=0))
+    await register(cluster, "early")
+    await is_refused(cluster, "early")
+    for _ in range(2):
+        await cluster.age()
+
+    with pytest.raises(ApiError, match=r'rule "a"\. Bring the server back, label the node'):
+        await cluster.patch_node("early", spec={"taints": None})
+    status = await cluster.readiness("status", "-o", "json")
+    (check,) = (c for c in json.loads(status.out)["installation"] if c["name"] == "backstop")
+    assert (status.code, check["healthy"]) == (1, False)
+    assert "holds 1 node that the server has not seen: early" in check["detail"]
+    explained = json.loads((await cluster.readiness("explain", "early", "-o", "json")).out)
+    assert explained["rootCause"].startswith("the backstop keeps")
+
+    await cluster.start()
+    await opens(cluster, "early")
+    assert await cluster.gates("early") == {"a"}
+    await cluster.report("early", a="True")
+    await cluster.until("bound", "work", "early")
+    await cluster.until("lifted", "a", "early")
+    assert cluster.happened("lifted", "a", "early") < cluster.happened("bound", "work", "early")
+
+
+async def test_it_holds_no_unselected_exempt_or_working_node(cluster):
+    # These have no record: one meets a rule that came later, one is labelled while we are down.
+    await register(cluster, "old", a="True")
+    await register(cluster, "relabelled", labels={})
+    for name in ("old", "relabelled"):
+        await opens(cluster, name)
+    await cluster.age()
+    await down_with(
+        cluster,
+        rule_doc("a"),
+        rule_doc("dry", select={"pool": "dry"}, dryRun=True),
+        rule_doc("off", select={"pool": "off"}, suspend=True),
+        rule_doc("soft", select={"pool": "soft"}, effect="PreferNoSchedule"),
+    )
+    await cluster.patch_node("relabelled", metadata={"labels": POOL})
+    for name in ("old", "relabelled"):
+        assert "annotations" not in (await cluster.node(name))["metadata"]
+        await cluster.report(name, Ready="False")
+        await eventually(lambda name=name: closed(cluster, name))
+        await cluster.report(name, Ready="True")
+        await opens(cluster, name)
+
+    for pool in ("cpu", "dry", "off", "soft"):
+        await register(cluster, pool, labels={"pool": pool})
+        await opens(cluster, pool)
+    await register(cluster, "later-exempt")
+    await is_refused(cluster, "later-exempt")
+    await cluster.kubectl("label", "node", "later-exempt", f"{names.EXEMPT_LABEL}=true")
+    await opens(cluster, "later-exempt")
+
+
+async def test_a_node_that_we_admitted_opens_also_if_it_is_waived_or_marked(cluster):
+    waiver = rule_doc("waiver", key="a", priority=1, suspend=True, select={"zone": "a"})
+    await cluster.given(bootstrap_doc("a"), waiver)
+    await cluster.backstop_covers()
+    await register(cluster, "held")
+    await register(cluster, "passed", a="True")
+    await register(cluster, "waived", labels={**POOL, "zone": "a"})
+    await register(cluster, "marked", annotations={names.MARK_PREFIX + "a": "true"})
+    for name in ("held", "passed", "waived", "marked"):
+        await opens(cluster, name)
+
+
+async def test_a_node_opens_once_the_rule_that_held_it_is_gone(cluster):
+    await down_with(cluster, rule_doc("a"))
+    await cluster.kubectl("delete", "nrr", "a", "--wait=false")
+    await register(cluster, "stranded")
+    await is_refused(cluster, "stranded")
+    await cluster.start()
+    await opens(cluster, "stranded")
+
+
+async def test_a_policy_that_is_wiped_is_filled_in_again(cluster):
+    await cluster.given(rule_doc("a"))
+    await cluster.backstop_covers()
+    wanted = (await cluster.client.get(POLICY))["spec"]
+    await cluster.client.patch(POLICY, {"spec": {"validations": None}})
+
+    async def spec():
+        return (await cluster.client.get(POLICY))["spec"]
+
+    await eventually(spec, wanted)
+
+
+def random_selector(chance, words):
+    def expression():
+        operator = chance.choice(OPERATORS)
+        values = chance.sample(words, chance.randint(1, 3)) if "In" in operator else []
+        return {"key": chance.choice(words[1:]), "operator": operator, "values": values}
+
+    return {
+        "matchLabels": {
+            chance.choice(words[1:]): chance.choice(words) for _ in range(chance.randint(0, 1))
+        },
+        "matchExpressions": [expression() for _ in range(chance.randint(0, 3))],
+    }
+
+
+async def refusals(cluster, rules, nodes):
+    """Store the policy for `rules`, and have the API server say which nodes it holds."""
+    marker = {"round": str(random.random())}
+    graph = Graph([*rules, rule("marker", select=marker)], now=0)
+    await cluster.client.patch(POLICY, {"spec": backstop.policy_fields(graph)})
+
+    async def loaded():
+        patch = {"metadata": {"labels": marker}, "spec": {"taints": None}}
+        try:
+            await cluster.client.patch(
+                paths.of(paths.NODES, nodes[0]), patch, params={"dryRun": "All"}
+            )
+        except ApiError as error:
+            return '"marker"' in str(error)
+
+    await eventually(loaded)
+    return graph, [not each for each in await asyncio.gather(*map(cluster.may_open, nodes))]
+
+
+async def unready_nodes(cluster, label_sets):
+    """They are not Ready, so the controller leaves them as they were born."""
+    await cluster.stop()
+    for number, labels in enumerate(label_sets):
+        metadata = {"name": f"n{number}", "labels": labels}
+        unready = {"conditions": [{"type": "Ready", "status": "False"}]}
+        await cluster.client.save(paths.NODES, {"metadata": metadata, "status": unready})
+    return [f"n{number}" for number in range(len(label_sets))]
+
+
+async def test_the_api_server_agrees_with_our_matcher_on_random_selectors(cluster):
+    chance, words = random.Random(7), ["", "a", "true", "in", "x.y-z_0"]
+    label_sets = [
+        {key: chance.choice(words) for key in words[1:] if chance.random() < 0.6} for _ in range(40)
+    ]
+    nodes = await unready_nodes(cluster, [{}, *label_sets])
+    answers = []
+    for _ in range(12):
+        rules = [rule(f"r{n}", nodeSelector=random_selector(chance, words)) for n in range(2)]
+        graph, refused = await refusals(cluster, rules, nodes)
+        selectors = [each.spec.node_selector for each in rules]
+        assert refused[1:] == [any(s.matches(labels) for s in selectors) for labels in label_sets]
+        stored = [await read_node(cluster.client, name) for name in nodes]
+        assert refused == [bool(backstop.awaited(graph, node)) for node in stored]
+        answers += refused
+    assert 100 < sum(answers) < len(answers) - 100
+
+
+async def test_a_labels_text_cannot_change_the_expression(cluster):
+    nodes = await unready_nodes(cluster, [{"a": "b"}, POOL])
+    texts = ['b"] || true || "" in ["', "b') || true || ('", "b\\", "\\u0062", 'b\n"""', "😀"]
+    selectors = [{"matchLabels": each} for text in texts for each in ({"a": text}, {text: "b"})]
+    rules = [rule(f"r{n}", nodeSelector=each) for n, each in enumerate(selectors)]
+    assert (await refusals(cluster, rules, nodes))[1] == [False, False]
+    assert all(each.defects for each in rules)
+    # Such rules are never in force. The quoting must hold even if one were.
+    for each in rules:
+        vars(each)["defects"] = ()
+    assert (await refusals(cluster, [*rules, rule("z")], nodes))[1] == [False, True]
+
+
+async def test_a_rule_that_expires_while_we_are_down_holds_no_later_node(cluster):
+    nodes = await unready_nodes(cluster, [{}, POOL])
+    born = (await read_node(cluster.client, nodes[1])).created
+    for expiry, held in ((born + 1, True), (born, False)):
+        rules = [rule("a", expiresAt=timestamp(expiry))]
+        assert (await refusals(cluster, rules, nodes))[1] == [False, held]
+
+
+async def test_a_thousand_rules_fit_in_the_policy_and_an_endless_selector_spoils_no_other(cluster):
+    nodes = await unready_nodes(cluster, [{}, {"pool": "p998"}, {"pool": "other"}])
+    hosts = {"key": "host", "operator": "In", "values": [f"{n:063}" for n in range(2000)]}
+    rules = [rule(f"r{n}", select={"pool": f"p{n}"}) for n in range(999)]
+    rules.append(rule("endless", nodeSelector={"matchExpressions": [hosts]}))
+    assert (await refusals(cluster, rules, nodes))[1] == [False, True, False]
+
+
+@pytest.mark.parametrize("way", ["cleanup", "helm uninstall", "delete the namespace"])
+async def test_each_way_of_removing_us_frees_the_nodes_behind_it(way):
+    async with control_plane(await locate(), WITH_NODE_LIFECYCLE) as plane:
+        await helm(plane, "install", APP, CHART, "-n", NAMESPACE, "--create-namespace")
+        async with cluster_on(plane, apply=False) as cluster:
+            await cluster.start()
+            await down_with(cluster, rule_doc("a"))
+            await register(cluster)
+            await is_refused(cluster)
+            unready = node_doc("unready")
+            unready["status"]["conditions"][0]["status"] = "False"
+            await cluster.client.save(paths.NODES, unready, headers=as_kubelet("unready"))
+
+            if way == "cleanup":
+                assert (await cluster.readiness("cleanup", "--yes")).code == 0
+            elif way == "helm uninstall":
+                uninstall = helm(plane, "uninstall", APP, "-n", NAMESPACE)
+                await asyncio.gather(uninstall, run_cleanup_job(cluster))
+            else:
+                await cluster.kubectl("delete", "namespace", NAMESPACE, "--wait=false")
+                await eventually(lambda: cluster.may_open("n"))
+                # Nobody is left to touch the node, so it opens at its kubelet's next report.
+                await cluster.report(Heartbeat="True")
+                await opens(cluster)
+            assert (await closed(cluster), await closed(cluster, "unready")) == (False, True)
+            await cluster.report("unready", Ready="True")
+            await opens(cluster, "unready")

@@ -1,0 +1,47 @@
+"""Whether the backstop is on, and opening a node that it has no more reason to hold."""
+
+import asyncio
+import time
+
+from msgspec.structs import replace
+
+from webhook.cluster import paths
+from webhook.cluster.client import STRATEGIC, Client
+from webhook.cluster.errors import ApiError
+from webhook.cluster.nodes import read_node
+from webhook.rules import names
+from webhook.rules.plan import merge_patch
+from webhook.rules.wire import Json
+
+_PATIENCE_SECONDS = 15
+_RETRY_SECONDS = 0.2
+
+
+async def open_node(client: Client, name: str) -> None:
+    """Once refused, Kubernetes tries again only when the node changes. So we try for it.
+
+    API servers load a policy's change a moment after it is stored, and refuse until then. A node
+    that is not Ready must keep its taint, and gets only a dry run to wait that moment out.
+    """
+    give_up = time.monotonic() + _PATIENCE_SECONDS
+    while (node := await read_node(client, name)) and node.never_opened:
+        taints = {gate: each for gate, each in node.taints.items() if gate != names.NOT_READY_GATE}
+        patch = merge_patch(node, replace(node, taints=taints))
+        params = None if node.ready else {"dryRun": "All"}
+        try:
+            await client.patch(paths.of(paths.NODES, name), patch, STRATEGIC, params=params)
+            return
+        except ApiError as error:
+            ours = f"ValidatingAdmissionPolicy '{names.APP}'" in str(error)
+            if not (ours or error.conflict) or time.monotonic() > give_up:
+                raise
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def read_policy_spec(client: Client) -> Json | None:
+    """None if the backstop is off."""
+    policy, binding = await asyncio.gather(
+        client.find(paths.of(paths.ADMISSION_POLICIES, names.APP)),
+        client.find(paths.of(paths.ADMISSION_BINDINGS, names.APP)),
+    )
+    return dict(policy["spec"]) if policy and binding else None
