@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.builders import rule_doc
-from webhook.cli import dialect, files
+from webhook.cli import files, kubectl_yaml
 from webhook.cli.main import main
 
 RULES = [rule_doc("a"), rule_doc("b", "a")]
@@ -65,23 +65,23 @@ def test_a_folder_is_read_whole_but_for_hidden_and_other_files(run, tmp_path):
 
 
 def test_merge_keys_are_merged():
-    ((_, value),) = dialect.Reader().documents("a: &a {x: 1, z: 2}\nb: {<<: *a, z: 3}")
+    ((_, value),) = kubectl_yaml.Reader().documents("a: &a {x: 1, z: 2}\nb: {<<: *a, z: 3}")
     assert value["b"] == {"x": 1, "z": 3}
 
 
 def test_an_anchor_can_be_set_again():
-    ((_, value),) = dialect.Reader().documents("[&a 1, *a, &a [2], *a]")
+    ((_, value),) = kubectl_yaml.Reader().documents("[&a 1, *a, &a [2], *a]")
     assert value == [1, 1, [2], [2]]
 
 
 def test_each_document_has_its_first_line():
-    documents = dialect.Reader().documents("# note\na: 1\n---\n\n# note\nb:\n  c: 2\n")
+    documents = kubectl_yaml.Reader().documents("# note\na: 1\n---\n\n# note\nb:\n  c: 2\n")
     assert [line for line, _ in documents] == [2, 6]
 
 
 def test_the_deepest_value_allowed_is_read_and_written():
-    ((_, value),) = dialect.Reader().documents("{a: " * 200 + "1" + "}" * 200)
-    assert list(dialect.Reader().documents(dialect.dump([value]))) == [(2, value)]
+    ((_, value),) = kubectl_yaml.Reader().documents("{a: " * 200 + "1" + "}" * 200)
+    assert list(kubectl_yaml.Reader().documents(kubectl_yaml.dump([value]))) == [(2, value)]
 
 
 @pytest.mark.parametrize("escaped", [True, False])
@@ -153,9 +153,9 @@ values = st.recursive(
 
 @given(values)
 def test_every_value_comes_out_as_it_went_in(value):
-    assert [content for _, content in dialect.Reader().documents(dialect.dump([[value]]))] == [
-        [value]
-    ]
+    assert [
+        content for _, content in kubectl_yaml.Reader().documents(kubectl_yaml.dump([[value]]))
+    ] == [[value]]
 
 
 @given(st.sampled_from(["spec", "metadata", *RULES[0]["spec"], "priority", "daemonSets"]), values)

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 
 from tests.builders import POOL, gate, node_doc, rule_doc, taint
 from tests.scrape import total
-from webhook.cli import dialect
+from webhook.cli import kubectl_yaml
 from webhook.cluster import paths, survey
 from webhook.cluster.client import MERGE, STRATEGIC
 from webhook.cluster.errors import ApiError
@@ -37,7 +37,7 @@ async def eventually(get, expected=True, seconds=45):
 
 
 def as_yaml(*documents):
-    return dialect.dump(documents)
+    return kubectl_yaml.dump(documents)
 
 
 def tracebacks(log):

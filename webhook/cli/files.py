@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from webhook import MANIFESTS
-from webhook.cli.dialect import MAX_DEPTH, TOO_DEEP, Reader
+from webhook.cli.kubectl_yaml import MAX_DEPTH, TOO_DEEP, Reader
 from webhook.cli.options import Failure
 from webhook.rules.bundle import Bundle
 from webhook.rules.documents import Document, NotAManifest, Place, unwrapped

@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from webhook.cli import dialect, files, findings
+from webhook.cli import files, findings, kubectl_yaml
 from webhook.cli.options import REFUSED, Failure, default_namespace_option, files_option
 from webhook.cli.terminal import console, print_json
 from webhook.rules.documents import in_install_order
@@ -26,7 +26,7 @@ def render(paths: tuple[str, ...], reverse: bool, namespace: str, output: str) -
         print_json({"apiVersion": "v1", "kind": "List", "items": contents})
         return
     try:
-        sys.stdout.buffer.write(dialect.dump(contents).encode())
+        sys.stdout.buffer.write(kubectl_yaml.dump(contents).encode())
     except UnicodeEncodeError as error:
         raise Failure(
             "a JSON string holds half a surrogate pair. Correct its \\u escape."
