@@ -5,7 +5,7 @@ import click
 from rich.progress import Progress
 
 from webhook.cli.options import REFUSED, Failure, cluster_options, namespace_option
-from webhook.cli.remote import on_cluster
+from webhook.cli.remote import find_target, on_target
 from webhook.cli.terminal import console, text
 from webhook.cluster.client import Client
 from webhook.reconciler.cleanup import StillRunning, Traces, find_traces, remove, stop_server
@@ -15,13 +15,22 @@ from webhook.rules.wording import counted
 
 @click.command(epilog="Rules, the policy and DaemonSets stay. To start again, apply the manifests.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
 @namespace_option
 @cluster_options
-def cleanup(yes: bool, namespace: str, kubeconfig: str | None, context: str | None) -> None:
+def cleanup(
+    yes: bool, dry_run: bool, namespace: str, kubeconfig: str | None, context: str | None
+) -> None:
     """Stop the server, and release every node and pod."""
     out = console()
-    for line in preview(on_cluster(kubeconfig, context, find_traces), namespace):
+    # Chosen once, so that a switch of context while the question is open does not redirect us.
+    target = find_target(kubeconfig, context)
+    out.print(text((f"Using {target}", "bold")), soft_wrap=True)
+    for line in preview(on_target(target, find_traces), namespace):
         out.print(text(line))
+    if dry_run:
+        out.print("This was a dry run, so nothing was changed.")
+        return
     try:
         confirmed = yes or click.confirm("Go ahead?", err=True)
     except click.Abort:
@@ -29,7 +38,7 @@ def cleanup(yes: bool, namespace: str, kubeconfig: str | None, context: str | No
     if not confirmed:
         out.print("Nothing was changed.")
         sys.exit(REFUSED)
-    total, failures = on_cluster(kubeconfig, context, partial(_clean, namespace))
+    total, failures = on_target(target, partial(_clean, namespace))
     if failures:
         shown = "\n".join(failures[:10])
         raise Failure(

@@ -1,13 +1,15 @@
 """Running a command against a cluster. Offline commands never import this."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import uvloop
 
 from webhook.cli.options import Failure
-from webhook.cluster.client import Client, connect
+from webhook.cluster.client import Client, connect_to
 from webhook.cluster.errors import ApiError
+from webhook.cluster.kubeconfig import Target, choose
 
 T = TypeVar("T")
 
@@ -21,11 +23,26 @@ _ADVICE = {
 def on_cluster(
     kubeconfig: str | None, context: str | None, job: Callable[[Client], Awaitable[T]]
 ) -> T:
+    return on_target(find_target(kubeconfig, context), job)
+
+
+def find_target(kubeconfig: str | None, context: str | None) -> Target:
+    with _advised():
+        return choose(kubeconfig, context)
+
+
+def on_target(target: Target, job: Callable[[Client], Awaitable[T]]) -> T:
     async def connected() -> T:
-        async with connect(kubeconfig, context) as client:
+        async with connect_to(target) as client:
             return await job(client)
 
-    try:
+    with _advised():
         return uvloop.run(connected())
+
+
+@contextmanager
+def _advised() -> Iterator[None]:
+    try:
+        yield
     except ApiError as error:
         raise Failure(f"{error}\n{_ADVICE.get(error.status, '')}".strip()) from error

@@ -1,20 +1,20 @@
 """The `kubernetes` asyncio client, with raw bodies: its typed models cost 50 KB a node."""
 
+import asyncio
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 from urllib.parse import urlencode
-from urllib.request import getproxies
 
 import aiohttp
 import msgspec
-import yaml
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
-from kubernetes.aio.config import ConfigException, load_incluster_config, load_kube_config
 
 from webhook.cluster.errors import ApiError
+from webhook.cluster.kubeconfig import Target, choose, explained
+from webhook.cluster.proxy import proxy_for
 from webhook.rules.names import APP
 from webhook.rules.wire import Json, Wire
 
@@ -43,9 +43,7 @@ class Page(Wire, frozen=True):
 
 
 class Client:
-    def __init__(
-        self, configuration: Configuration, reload_credentials: Callable[[], Awaitable[object]]
-    ) -> None:
+    def __init__(self, configuration: Configuration, target: Target) -> None:
         # A watch keeps its connection, and the callers bound their own concurrency.
         configuration.connection_pool_maxsize = 0
         # From Python 3.13 on, the default refuses the CAs of some older clusters, which kubectl
@@ -53,11 +51,15 @@ class Client:
         configuration.disable_strict_ssl_verification = True
         configuration.client_session_kwargs = {
             "read_bufsize": 2**16,
-            # With this on, aiohttp looks for proxies in a thread on every request.
-            "trust_env": "https" in getproxies() and "//127." not in configuration.host,
+            "headers": target.impersonation,
+            # With this on, aiohttp chooses a proxy again for every request, by Python's rules.
+            "trust_env": False,
         }
-        self._configuration = configuration
-        self._reload_credentials = reload_credentials
+        configuration.proxy = configuration.proxy or proxy_for(configuration.host, os.environ)
+        if configuration.proxy and not configuration.proxy.startswith(("http://", "https://")):
+            raise ValueError("its proxy is neither http:// nor https://, and no other kind works")
+        self._configuration, self._target = configuration, target
+        self._renewing = asyncio.Lock()
         self._rest = RESTClientObject(configuration)
 
     @asynccontextmanager
@@ -71,6 +73,8 @@ class Client:
         timeout: float = TIMEOUT_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Anything but a 2xx answer, a broken or silent connection included, is an ApiError."""
+        if self._target.stale:
+            await self._renew_credentials()
         host = self._configuration.host
         sent = {"User-Agent": APP, "Accept-Encoding": "identity", **(headers or {})}
         for auth in (await self._configuration.auth_settings()).values():
@@ -81,8 +85,7 @@ class Client:
             answer = await self._rest.request(method, url, sent, body, _request_timeout=limit)
             async with answer.response as response:
                 if response.status == 401:
-                    with suppress(ConfigException, OSError):
-                        await self._reload_credentials()
+                    self._target.mark_refused()
                 if response.status >= 300:
                     retry_after = response.headers.get("Retry-After", "")
                     raise ApiError.parse(response.status, await response.read(), retry_after)
@@ -90,6 +93,12 @@ class Client:
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or f"no answer in {timeout:.0f} s"
             raise ApiError(0, f"cannot reach the API server at {host}: {cause}") from error
+
+    async def _renew_credentials(self) -> None:
+        # Requests that wait together share one run of a plugin, which may ask for a password.
+        async with self._renewing:
+            if self._target.stale:
+                await self._target.load(self._configuration)
 
     async def request(self, method: str, path: str, body: Any = None, **options: Any) -> bytes:
         async with self.open(method, path, body, **options) as response:
@@ -140,28 +149,17 @@ class Client:
         await self._rest.close()
 
 
-@asynccontextmanager
-async def connect(
+def connect(
     kubeconfig: str | None = None, context: str | None = None
-) -> AsyncIterator[Client]:
-    """Use the given kubeconfig, or KUBECONFIG, or the pod's account, or ~/.kube/config."""
-    configuration = Configuration()
-    path = kubeconfig or os.environ.get("KUBECONFIG")
+) -> AbstractAsyncContextManager[Client]:
+    return connect_to(choose(kubeconfig, context))
 
-    async def load() -> None:
-        if not (path or context) and "KUBERNETES_SERVICE_HOST" in os.environ:
-            load_incluster_config(configuration)
-        else:
-            await load_kube_config(path, context, configuration, persist_config=False)
 
-    try:
-        await load()
-        client = Client(configuration, load)
-    except (ConfigException, OSError, ValueError, TypeError, yaml.YAMLError) as error:
-        where = path or "the default kubeconfig"
-        cause = " ".join(str(error).split()).rstrip(".")
-        advice = "Set KUBECONFIG, or pass --kubeconfig and --context."
-        raise ApiError(0, f"no usable cluster in {where}: {cause}. {advice}") from error
+@asynccontextmanager
+async def connect_to(target: Target) -> AsyncIterator[Client]:
+    await target.load(configuration := Configuration())
+    with explained(target.source):
+        client = Client(configuration, target)
     try:
         yield client
     finally:
