@@ -22,8 +22,9 @@ MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-# For answers that we do not read, ask for what is cheapest for the API server to write.
-_UNREAD = "application/vnd.kubernetes.protobuf,application/json"
+# For answers that we do not read. It costs the API server no more than protobuf does, and a
+# refusal still comes as JSON.
+_UNREAD = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 TIMEOUT_SECONDS = 10
 _PAGE_SIZE = 250

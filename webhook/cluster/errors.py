@@ -24,8 +24,8 @@ class ApiError(Exception):
         try:
             message = msgspec.json.decode(body, type=Status).message
         except ValueError:
-            # Plain text, or the message inside a protobuf envelope.
-            message = "".join(filter(str.isprintable, body[:500].decode(errors="ignore")))
+            # Plain text, as from a load balancer.
+            message = " ".join(body[:500].decode(errors="replace").split())
         seconds = int(retry_after) if retry_after.isdecimal() else 0
         return cls(status, message or f"HTTP {status}", seconds)
 
