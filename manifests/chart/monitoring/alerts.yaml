@@ -30,11 +30,26 @@ groups:
           summary: "{{ $value }} nodes do not meet rule {{ $labels.rule }} and are still in service."
           description: The rule's maxDisrupted is probably used up.
       - alert: NodeReadinessAdmissionMissed
-        expr: sum(increase(node_readiness_admission_missed_nodes_total[15m])) > 0
+        # After an outage, a new process counts its misses before its first scrape, and increase()
+        # would not see them. So take any count that differs from 15 minutes ago, or whose process
+        # is younger than that.
+        expr: |
+          count(
+            (
+              node_readiness_admission_missed_nodes_total > 0
+              unless node_readiness_admission_missed_nodes_total
+                == last_over_time(node_readiness_admission_missed_nodes_total[1d] offset 15m)
+            ) or (
+              node_readiness_admission_missed_nodes_total > 0
+              and time() - process_start_time_seconds < 900
+            )
+          )
         labels: {severity: warning}
         annotations:
-          summary: Nodes joined without their taints, and could take work until they were repaired.
-          description: Check that the API server reaches the webhook, and that kubelets register with their labels.
+          summary: Nodes joined without their taints, and got them late.
+          description: >-
+            The backstop kept work off them, unless it is turned off or a node got its labels late.
+            Check that the API server reaches the webhook, and that kubelets register with their labels.
       - alert: NodeReadinessWritesFailing
         expr: sum by (kind) (rate(node_readiness_write_failures_total[5m])) > 0
         for: 15m

@@ -1,3 +1,4 @@
+# Helm reads a bare y as true, so that key is quoted.
 uid: node-readiness
 title: Node readiness
 schemaVersion: 39
@@ -10,7 +11,7 @@ panels:
   - title: Held nodes
     type: timeseries
     datasource: &source {type: prometheus, uid: "${datasource}"}
-    gridPos: {x: 0, y: 0, w: 12, h: 8}
+    gridPos: {x: 0, "y": 0, w: 12, h: 8}
     targets:
       - refId: A
         expr: sum by (rule, state) (node_readiness_nodes{state=~"waiting|active"})
@@ -18,7 +19,7 @@ panels:
   - title: Overdue and deferred nodes
     type: timeseries
     datasource: *source
-    gridPos: {x: 12, y: 0, w: 12, h: 8}
+    gridPos: {x: 12, "y": 0, w: 12, h: 8}
     targets:
       - refId: A
         expr: sum by (rule) (node_readiness_overdue_nodes)
@@ -29,7 +30,7 @@ panels:
   - title: Time to release, 95th percentile
     type: timeseries
     datasource: *source
-    gridPos: {x: 0, y: 8, w: 12, h: 8}
+    gridPos: {x: 0, "y": 8, w: 12, h: 8}
     fieldConfig: &seconds {defaults: {unit: s}}
     targets:
       - refId: A
@@ -38,7 +39,7 @@ panels:
   - title: Admission latency, 99th percentile
     type: timeseries
     datasource: *source
-    gridPos: {x: 12, y: 8, w: 12, h: 8}
+    gridPos: {x: 12, "y": 8, w: 12, h: 8}
     fieldConfig: *seconds
     targets:
       - refId: A
@@ -47,7 +48,7 @@ panels:
   - title: Reviews a second
     type: timeseries
     datasource: *source
-    gridPos: {x: 0, y: 16, w: 12, h: 8}
+    gridPos: {x: 0, "y": 16, w: 12, h: 8}
     targets:
       - refId: A
         expr: sum by (webhook, outcome) (rate(node_readiness_admission_requests_total[5m])) > 0
@@ -55,14 +56,18 @@ panels:
   - title: Nodes that admission missed, last hour
     type: stat
     datasource: *source
-    gridPos: {x: 12, y: 16, w: 6, h: 8}
+    gridPos: {x: 12, "y": 16, w: 6, h: 8}
     targets:
       - refId: A
-        expr: sum(increase(node_readiness_admission_missed_nodes_total[1h]))
+        # All that a process under an hour old has counted, since increase() skips a first sample.
+        expr: >-
+          sum(max_over_time(node_readiness_admission_missed_nodes_total[1h])
+          and time() - max_over_time(process_start_time_seconds[1h]) < 3600
+          or increase(node_readiness_admission_missed_nodes_total[1h]))
   - title: Certificate expires in
     type: stat
     datasource: *source
-    gridPos: {x: 18, y: 16, w: 6, h: 8}
+    gridPos: {x: 18, "y": 16, w: 6, h: 8}
     fieldConfig: *seconds
     targets:
       - refId: A

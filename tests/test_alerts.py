@@ -1,0 +1,174 @@
+"""The alerts and the dashboard, as the chart renders them, in Prometheus's own engine."""
+
+import json
+import subprocess
+
+import pytest
+import yaml
+from prometheus_client import REGISTRY
+
+from tests import promtool
+from tests.chart import CHART, template
+
+DAY = 86400
+MISSED = "node_readiness_admission_missed_nodes_total"
+STARTED = "process_start_time_seconds"
+EXPIRY = "node_readiness_certificate_expiry_timestamp_seconds"
+FAILURES = 'node_readiness_write_failures_total{pod="a",kind="node"}'
+DEFERRED = 'node_readiness_nodes{pod="a",rule="cni",state="deferred"}'
+OVERDUE = 'node_readiness_overdue_nodes{pod="a",rule="cni"}'
+SOUND = 'node_readiness_rule_ready{pod="a",rule="cni"}'
+
+
+def of(metric, pod="a"):
+    return f'{metric}{{pod="{pod}"}}'
+
+
+# One sample a minute, for an hour. Pod a leads. `1x9` is ten samples, and `_x9` is nine gaps.
+HEALTHY = {
+    of("node_readiness_leader"): "1x60",
+    of("node_readiness_leader", "b"): "0x60",
+    'node_readiness_nodes{pod="a",rule="cni",state="active"}': "3x60",
+    DEFERRED: "0x60",
+    OVERDUE: "0x60",
+    SOUND: "1x60",
+    **{of(MISSED, pod): "0x60" for pod in "ab"},
+    **{of(STARTED, pod): "0x60" for pod in "ab"},
+    **{of(EXPIRY, pod): f"{90 * DAY}x60" for pod in "ab"},
+}
+
+# The alert, its labels, and how the hour differs from a healthy one. Each fires at minute 40.
+FIRING = {
+    "nobody leads": ("NoLeader", {}, {of("node_readiness_leader"): "1x30 0x29"}),
+    "no replica is scraped": ("NoLeader", {}, dict.fromkeys(HEALTHY, "_x60")),
+    "nodes are overdue": ("NodesOverdue", {"rule": "cni"}, {OVERDUE: "0x30 2x29"}),
+    "a rule is unsound": ("RuleNotReady", {"rule": "cni"}, {SOUND: "1x20 0x39"}),
+    "nodes stay deferred": ("NodesDeferred", {"rule": "cni"}, {DEFERRED: "0x5 2x54"}),
+    "writes keep failing": ("WritesFailing", {"kind": "node"}, {FAILURES: "_x10 1+6x50"}),
+    "one certificate is old": ("CertificateExpiring", {}, {of(EXPIRY, "b"): f"{6 * DAY}x60"}),
+    "a running process counts a miss": ("AdmissionMissed", {}, {of(MISSED): "0x34 1x25"}),
+    "a new pod counts a miss before its first scrape": (
+        "AdmissionMissed",
+        {},
+        {of(MISSED, "c"): "_x35 1x25", of(STARTED, "c"): "_x35 2070x25"},
+    ),
+    "a restarted process gets back to its old count between scrapes": (
+        "AdmissionMissed",
+        {},
+        {of(MISSED): "1x60", of(STARTED): "0x34 2070x25"},
+    ),
+    "Prometheus comes back long after the miss": (
+        "AdmissionMissed",
+        {},
+        {of(MISSED): "0x5 _x30 1x24"},
+    ),
+}
+
+# How the hour differs, and the minute from which no alert fires.
+QUIET = {
+    "healthy": ({}, 0),
+    "the leader changes": (
+        {of("node_readiness_leader"): "1x20 0x39", of("node_readiness_leader", "b"): "0x21 1x38"},
+        0,
+    ),
+    "a new pod has no certificate yet": (
+        {of(EXPIRY, "c"): "_x30 0x30", of(MISSED, "c"): "_x30 0x30", of(STARTED, "c"): "1800x60"},
+        0,
+    ),
+    "a few writes fail": ({FAILURES: "_x10 1 2 3x48"}, 0),
+    "a miss is long past, and a scrape fails": ({of(MISSED): "1x24 stale 1x34"}, 26),
+}
+
+
+@pytest.fixture(scope="module")
+async def rendered():
+    result = await template("--set=monitoring.alerts=true,monitoring.dashboard=true")
+    assert result.returncode == 0, result.stderr
+    return [each for each in yaml.safe_load_all(result.stdout) if each]
+
+
+@pytest.fixture
+def alerts(rendered):
+    (found,) = (each["spec"] for each in rendered if each["kind"] == "PrometheusRule")
+    return found
+
+
+@pytest.fixture
+def dashboard(rendered):
+    (found,) = (each for each in rendered if each["metadata"]["name"].endswith("-dashboard"))
+    return json.loads(found["data"]["node-readiness.json"])
+
+
+@pytest.fixture
+def prometheus(alerts, tmp_path):
+    """Runs `promtool VERB rules` on a document, beside the rendered alerts."""
+
+    def run(verb, document):
+        (tmp_path / "alerts.yaml").write_text(yaml.safe_dump(alerts))
+        (tmp_path / "given.yaml").write_text(yaml.safe_dump(document))
+        command = [promtool.locate(), verb, "rules", "given.yaml"]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
+
+
+def scenario(changes, query, minutes, expected):
+    series = [{"series": name, "values": values} for name, values in (HEALTHY | changes).items()]
+    checks = [{"expr": query, "eval_time": f"{each}m", "exp_samples": expected} for each in minutes]
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": checks}
+    return {"rule_files": ["alerts.yaml"], "evaluation_interval": "1m", "tests": [test]}
+
+
+FIRING_NOW = 'sum without (alertstate, severity) (ALERTS{alertstate="firing"})'
+
+
+def test_every_alert_loads_and_has_a_firing_case(prometheus, alerts):
+    names = [rule["alert"] for group in alerts["groups"] for rule in group["rules"]]
+    assert f"{len(names)} rules found" in prometheus("check", alerts)
+    assert set(names) == {f"NodeReadiness{alert}" for alert, _, _ in FIRING.values()}
+
+
+@pytest.mark.parametrize("case", FIRING)
+def test_a_fault_fires_its_alert_and_no_other(prometheus, case):
+    alert, labels, changes = FIRING[case]
+    pairs = (f'{k}="{v}"' for k, v in {"alertname": f"NodeReadiness{alert}", **labels}.items())
+    expected = [{"labels": f"{{{','.join(pairs)}}}", "value": 1}]
+    assert "SUCCESS" in prometheus("test", scenario(changes, FIRING_NOW, [40], expected))
+
+
+@pytest.mark.parametrize("case", QUIET)
+def test_no_alert_fires_without_a_lasting_fault(prometheus, case):
+    changes, start = QUIET[case]
+    assert "SUCCESS" in prometheus("test", scenario(changes, FIRING_NOW, range(start, 61), []))
+
+
+def test_the_start_time_that_the_queries_rely_on_is_exported():
+    assert REGISTRY.get_sample_value(STARTED) > 0
+
+
+def test_the_dashboard_comes_through_helm_intact(dashboard):
+    assert dashboard == yaml.safe_load((CHART / "monitoring" / "dashboard.yaml").read_text())
+    assert all(panel["gridPos"].keys() == set("xywh") for panel in dashboard["panels"])
+
+
+def queries(dashboard):
+    return [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+
+
+def test_every_dashboard_query_parses(prometheus, dashboard):
+    rules = [{"record": f"query{n}", "expr": each} for n, each in enumerate(queries(dashboard))]
+    checked = prometheus("check", {"groups": [{"name": "dashboard", "rules": rules}]})
+    assert f"{len(rules)} rules found" in checked
+
+
+def test_the_dashboard_counts_misses_from_before_the_first_scrape(prometheus, dashboard):
+    (query,) = (each for each in queries(dashboard) if MISSED in each)
+    changes = {
+        of(MISSED): "5x60",
+        of(MISSED, "c"): "_x35 2x25",
+        of(STARTED, "c"): "_x35 2070x25",
+    }
+    expected = [{"labels": "{}", "value": 2}]
+    assert "SUCCESS" in prometheus("test", scenario(changes, query, [60], expected))
