@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shutil
+import ssl
 import sys
 from datetime import UTC, datetime, timedelta
 
@@ -229,8 +230,10 @@ async def tunnel(staging):
 async def test_proxy_url_is_used_whatever_no_proxy_says(staging, tunnel, monkeypatch):
     url, requests = tunnel
     monkeypatch.setenv("NO_PROXY", "*")
-    use(monkeypatch, config(staging, "c", **{"proxy-url": url}))
+    use(monkeypatch, config(staging, "c", **{"proxy-url": url.replace("//", "//ada:secret@")}))
     await agreed()
+    assert all("Proxy-Authorization: Basic YWRhOnNlY3JldA==" in each for each in requests)
+    assert not any("Impersonate" in each or token(staging) in each for each in requests)
     assert [each.split()[1] for each in requests] == [f"127.0.0.1:{staging.port}"] * 2
     use(monkeypatch, config(staging, "c", **{"proxy-url": url.replace("http", "socks5")}))
     assert "neither http:// nor https://" in (await readiness("status")).err
@@ -295,6 +298,26 @@ async def test_a_plugin_is_told_what_kubectl_tells_it(staging, monkeypatch, tmp_
 async def test_a_token_in_the_file_wins_over_a_plugin(staging, monkeypatch):
     use(monkeypatch, config(staging, "c", plugin(issue(token="x")) | {"token": token(staging)}))
     assert (await agreed())["username"] == "admin"
+
+
+async def test_a_plugins_certificate_is_presented(staging, monkeypatch):
+    """The sandbox's API server asks for no client certificate, so a TLS server of ours does."""
+
+    def note(reader, writer):
+        presented.append(writer.get_extra_info("ssl_object").getpeercert(binary_form=True))
+        writer.close()
+
+    presented, pair = [], new_ca(datetime.now(UTC))
+    certificate = pair.certificate.decode()
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=certificate)
+    tls.load_cert_chain(staging.folder / "api.crt", staging.folder / "api.key")
+    tls.verify_mode = ssl.CERT_REQUIRED
+    user = plugin(issue(clientCertificateData=certificate, clientKeyData=pair.key.decode()))
+    async with await asyncio.start_server(note, "127.0.0.1", 0, ssl=tls) as listener:
+        url = f"https://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+        use(monkeypatch, config(staging, "c", user, server=url))
+        await readiness("graph")
+    assert set(presented) == {ssl.PEM_cert_to_DER_cert(certificate)}
 
 
 async def test_a_plugin_runs_again_once_its_token_expires_or_is_refused(staging, tmp_path):

@@ -11,6 +11,7 @@ import aiohttp
 import msgspec
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
+from multidict import CIMultiDict
 
 from webhook.cluster.errors import ApiError
 from webhook.cluster.kubeconfig import Target, choose, explained
@@ -52,7 +53,6 @@ class Client:
         configuration.disable_strict_ssl_verification = True
         configuration.client_session_kwargs = {
             "read_bufsize": 2**16,
-            "headers": target.impersonation,
             # With this on, aiohttp chooses a proxy again for every request, by Python's rules.
             "trust_env": False,
         }
@@ -77,7 +77,8 @@ class Client:
         if self._target.stale:
             await self._renew_credentials()
         host = self._configuration.host
-        sent = {"User-Agent": APP, "Accept-Encoding": "identity", **(headers or {})}
+        sent = CIMultiDict({"User-Agent": APP, "Accept-Encoding": "identity", **(headers or {})})
+        sent.extend(self._target.impersonation)
         for auth in (await self._configuration.auth_settings()).values():
             sent["Authorization"] = auth["value"]  # type: ignore[index]
         url = f"{host}{path}?{urlencode(params)}" if params else host + path
