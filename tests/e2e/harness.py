@@ -166,7 +166,8 @@ class Cluster:
     async def settle(self):
         """Return once the leader has dealt with every earlier change to a node."""
         name = f"sentinel-{next(_sentinels)}"
-        await self.client.save(paths.NODES, {"metadata": {"name": name}})
+        metadata = {"name": name, "labels": {names.EXEMPT_LABEL: "true"}}
+        await self.client.save(paths.NODES, {"metadata": metadata})
         record = json.dumps({"held": {gate("sentinel"): {"since": 0}}})
         stray = {
             "metadata": {"annotations": {names.RECORD: record}},

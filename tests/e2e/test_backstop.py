@@ -49,7 +49,8 @@ async def is_refused(cluster, name="n"):
     log = cluster.plane.folder / "kube-controller-manager.log"
 
     def refused():
-        return any(f'"{name}"' in line and APP in line for line in log.read_text().splitlines())
+        lines = log.read_text().replace("\\", "").splitlines()
+        return any(f'"{name}"' in line and APP in line for line in lines)
 
     await eventually(refused)
     assert await closed(cluster, name)

@@ -53,7 +53,7 @@ def preview(traces: Traces, namespace: str) -> list[str]:
     cordons = sum(node.unschedulable != cleaned.unschedulable for node, cleaned in changes)
     return [
         "This lets work onto nodes that are not ready. It will:",
-        f"- delete both webhook configurations, and stop the server in {namespace}",
+        f"- delete both webhook configurations and the backstop, and stop the server in {namespace}",
         f"- remove {counted(taints, 'taint')}, {counted(cordons, 'cordon')} and our marks and "
         f"labels from {counted(len(changes), 'node')}",
         f"- remove the scheduling gate from {counted(len(traces.pods), 'pod')}",
