@@ -2,14 +2,18 @@
 
 import msgspec
 
-from webhook.rules import names, plan
-from webhook.rules.agents import DaemonSet
+from webhook.fleet.snapshot import Snapshot
+from webhook.gates import plan
+from webhook.gates.evaluate import ample_room, evaluate
+from webhook.objects import names
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.node import Node
+from webhook.objects.pod import DaemonSetPods, Pod, by_daemon_set
+from webhook.objects.wire import timestamp
 from webhook.rules.graph import Graph
-from webhook.rules.model import Rule
-from webhook.rules.node import Node
-from webhook.rules.state import World, evaluate
-from webhook.rules.wire import timestamp
+from webhook.rules.rule import Rule
 from webhook.sandbox.kubelets import node_document
+from webhook.signals.signal import Observations
 
 NOW = 1_800_000_000
 POOL = {"pool": "gpu"}
@@ -136,6 +140,27 @@ def daemon_set(name, *tolerations, added=(), **fields):
     return msgspec.convert(document, DaemonSet)
 
 
-def reconcile(rules, subject, world=None):
-    world = world or World(rules.now)
-    return plan.reconciled(rules, subject, evaluate(rules, subject, world), world)
+def ready_pods(ready):
+    """`ready` gives, for each DaemonSet that exists, the nodes where its pod is Ready."""
+    return {
+        key: DaemonSetPods(Pod(f"{key}-{n}", "1", n, key, ready=True, started=True) for n in nodes)
+        for key, nodes in ready.items()
+    }
+
+
+def observed(now=NOW, ready=None, unsafe=()):
+    return Observations(now, {}, ready_pods(ready or {}), unsafe)
+
+
+def verdicts_of(rules, subject, seen=None, previous=None, has_room=ample_room):
+    return evaluate(rules, subject, seen or observed(rules.now), has_room, previous)
+
+
+def reconcile(rules, subject, seen=None):
+    seen = seen or observed(rules.now)
+    return plan.reconciled(rules, subject, verdicts_of(rules, subject, seen), seen)
+
+
+def snapshot_of(rules, nodes=(), daemon_sets=None, pods=()):
+    known = daemon_sets or {}
+    return Snapshot(rules, {each.name: each for each in nodes}, known, by_daemon_set(known, pods))

@@ -4,7 +4,7 @@ import asyncio
 import subprocess
 
 from webhook import MANIFESTS
-from webhook.rules.names import APP, NAMESPACE
+from webhook.objects.names import APP, NAMESPACE
 from webhook.sandbox.binaries import locate
 
 CHART = MANIFESTS / "chart"

@@ -8,7 +8,7 @@ import pytest
 
 from webhook import MANIFESTS, metrics
 from webhook.cli.main import main
-from webhook.rules.model import Spec
+from webhook.rules.rule import SPEC_FIELDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -41,6 +41,6 @@ def test_every_field_command_and_metric_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
     exported = [each._name for each in vars(metrics).values() if hasattr(each, "_labelnames")]
     served = [name.removeprefix("node_readiness_") for name in exported]
-    names = [*Spec.__struct_encode_fields__, *main.list_commands(None), *served]
+    names = [*SPEC_FIELDS, *main.list_commands(None), *served]
     assert len(served) > 20
     assert [name for name in names if f"`{name}" not in manual] == []

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from tests.chart import CHART, INSTALL, install_yaml, template
-from webhook.rules.model import Spec
 from webhook.rules.policy import PolicySpec
+from webhook.rules.rule import SPEC_FIELDS
 
 
 async def rendered(*settings):
@@ -22,12 +22,14 @@ async def test_install_yaml_is_what_the_chart_renders():
     assert INSTALL.read_text() == await install_yaml(), "run: make manifests"
 
 
-@pytest.mark.parametrize(("file", "model"), [("rule", Spec), ("policy", PolicySpec)])
-def test_the_schema_and_the_model_have_the_same_described_fields(file, model):
+@pytest.mark.parametrize(
+    ("file", "known"), [("rule", SPEC_FIELDS), ("policy", PolicySpec.__struct_encode_fields__)]
+)
+def test_the_schema_and_the_model_have_the_same_described_fields(file, known):
     definition = yaml.safe_load((CHART / "definitions" / f"{file}.yaml").read_text())
     schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     fields = schema["properties"]["spec"]["properties"]
-    assert set(fields) == set(model.__struct_encode_fields__)
+    assert set(fields) == set(known)
     assert all(each["description"] for each in fields.values())
 
 

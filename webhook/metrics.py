@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
-from webhook.rules.names import APP
+from webhook.objects.names import APP
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 

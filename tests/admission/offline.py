@@ -14,7 +14,7 @@ from tests.builders import (
 )
 from webhook.admission.app import admission_app
 from webhook.cluster.caches import Caches
-from webhook.rules import names
+from webhook.objects import names
 
 caches = Caches(client=None)
 caches.rules.items |= {

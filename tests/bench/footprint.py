@@ -7,9 +7,9 @@ from tests.builders import bootstrap_doc, daemon_set_doc, pod_doc, rule_doc
 from tests.scrape import api_metrics, webhook_calls, writes
 from webhook.cluster import paths
 from webhook.cluster.client import STRATEGIC
-from webhook.cluster.survey import read_nodes
-from webhook.rules.names import NAMESPACE
-from webhook.rules.wire import timestamp
+from webhook.cluster.snapshot import read_nodes
+from webhook.objects.names import NAMESPACE
+from webhook.objects.wire import timestamp
 from webhook.sandbox.kubelets import Kubelets, as_kubelet
 from webhook.sandbox.product import installed
 

@@ -9,7 +9,7 @@ from tests.bench import rig
 from tests.builders import gate, rule_doc, taint
 from webhook.cluster import paths
 from webhook.cluster.watch import Watch
-from webhook.rules.node import Node
+from webhook.objects.node import Node
 from webhook.sandbox.kubelets import Kubelets
 from webhook.sandbox.processes import until
 

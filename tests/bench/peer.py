@@ -10,7 +10,7 @@ from tests.builders import gate, rule_doc, taint
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError
 from webhook.cluster.watch import Watch
-from webhook.rules.node import Node
+from webhook.objects.node import Node
 from webhook.sandbox.kubelets import Kubelets
 from webhook.sandbox.processes import until
 

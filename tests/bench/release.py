@@ -7,10 +7,10 @@ from statistics import median
 from tests.bench import rig
 from tests.builders import bootstrap_doc, taint
 from tests.scrape import api_metrics, writes
-from webhook.cluster import paths, survey
+from webhook.cluster import paths, snapshot
 from webhook.cluster.client import STRATEGIC, connect
-from webhook.rules.names import APP
-from webhook.rules.taints import is_ours
+from webhook.objects.names import APP
+from webhook.objects.taints import is_ours
 
 MET = dict.fromkeys("abc", "True")
 # The first gate waits for a rule that does not exist, until `open_gates` takes that name away.
@@ -73,7 +73,7 @@ async def one_round(count):
             cpu = [rig.cpu_seconds(p) - was for p, was in zip(processes, before, strict=True)]
             per_node = writes(await api_metrics(plane.client), "nodes") / count
             for each in (plane, same, plain):
-                nodes = await survey.read_nodes(each.client)
+                nodes = await snapshot.read_nodes(each.client)
                 assert not any(is_ours(gate) for node in nodes.values() for gate in node.taints)
     return *seconds, per_node, *(each * 1000 / count for each in cpu)
 

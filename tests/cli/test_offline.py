@@ -124,3 +124,11 @@ def test_offline_commands_never_import_the_cluster_client(command):
     imports = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
     assert "webhook.rules.graph" in imports
     assert not any(name in imports for name in ("kubernetes", "aiohttp", "webhook.cluster"))
+
+
+def test_check_gives_admissions_warning_on_an_agent_that_we_may_not_change(run):
+    manual = [{"namespace": "agents", "name": "x", "injectTolerations": False}]
+    rule = rule_doc("a", daemonSets=manual)
+    for own, warned in (([], True), ([toleration("a")], False)):
+        result = run("check", "-f", "-", stdin=stream(rule, daemon_set_doc("x", *own)))
+        assert ("injectTolerations: false: agents/x" in result.stdout) is warned

@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager, suppress
 
 from tests.builders import POOL, gate, node_doc, rule_doc, taint
 from tests.scrape import total
-from webhook.cli import kubectl_yaml
-from webhook.cluster import paths, survey
+from webhook.cluster import paths, snapshot
 from webhook.cluster.client import MERGE, STRATEGIC
 from webhook.cluster.errors import ApiError
-from webhook.rules import names
-from webhook.rules.taints import is_ours
+from webhook.objects import names
+from webhook.objects.taints import is_ours
+from webhook.offline import kubectl_yaml
 from webhook.sandbox.binaries import locate
 from webhook.sandbox.controlplane import CONTROLLERS, control_plane
 from webhook.sandbox.kubelets import kubelets
@@ -88,7 +88,7 @@ class Cluster:
         return int((await self.client.get("/version"))["minor"])
 
     async def rule_names(self):
-        return set((await survey.read_graph(self.client)).rules)
+        return set((await snapshot.read_graph(self.client)).rules)
 
     async def edit(self, name, **spec):
         await self.client.patch(paths.of(paths.RULES, name), {"spec": spec})
@@ -148,7 +148,7 @@ class Cluster:
         await eventually(lambda: self.gates(node), set(expected), seconds)
 
     async def tainted(self):
-        nodes = (await survey.read_nodes(self.client)).values()
+        nodes = (await snapshot.read_nodes(self.client)).values()
         return {node.name for node in nodes if any(map(is_ours, node.taints))}
 
     async def tainted_count(self, expected):

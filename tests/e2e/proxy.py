@@ -8,7 +8,7 @@ from contextlib import suppress
 import aiohttp
 from aiohttp import web
 
-from webhook.rules.names import APP
+from webhook.objects.names import APP
 
 
 def failure(code, **headers):

@@ -15,7 +15,7 @@ from tests.builders import POOL, bootstrap_doc, gate, node_doc, policy_doc, rule
 from tests.e2e.harness import WITH_NODE_LIFECYCLE, eventually, new_cluster, short_gates, tracebacks
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError
-from webhook.rules import names
+from webhook.objects import names
 from webhook.sandbox.kubelets import as_kubelet
 
 CHAIN, BUDGET, STEADY, NEWEST = "abc", 5, 30, 60

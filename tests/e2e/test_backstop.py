@@ -13,11 +13,12 @@ from tests.e2e.test_helm import helm, run_cleanup_job
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
-from webhook.rules import backstop, names
+from webhook.gates import backstop
+from webhook.objects import names
+from webhook.objects.names import APP, NAMESPACE
+from webhook.objects.selectors import OPERATORS
+from webhook.objects.wire import timestamp
 from webhook.rules.graph import Graph
-from webhook.rules.names import APP, NAMESPACE
-from webhook.rules.selectors import OPERATORS
-from webhook.rules.wire import timestamp
 from webhook.sandbox.binaries import locate
 from webhook.sandbox.controlplane import control_plane
 from webhook.sandbox.kubelets import as_kubelet

@@ -13,7 +13,7 @@ from tests.e2e.harness import short_gates
 from tests.e2e.load import joining
 from webhook.cluster import paths
 from webhook.cluster.certificates import read_identity
-from webhook.rules.names import APP, NAMESPACE
+from webhook.objects.names import APP, NAMESPACE
 
 MIB = 2**20
 PART = 2**16

@@ -14,7 +14,7 @@ from tests.e2e.load import joining
 from webhook.cluster import paths
 from webhook.cluster.certificates import read_identity, secret_data
 from webhook.cluster.client import STRATEGIC
-from webhook.rules.names import APP, NAMESPACE
+from webhook.objects.names import APP, NAMESPACE
 
 SECRET = paths.own(paths.SECRETS, NAMESPACE)
 HOST = f"{APP}.{NAMESPACE}.svc"

@@ -10,9 +10,9 @@ from pathlib import Path
 from tests.builders import WILDCARD, bootstrap_doc, daemon_set_doc, policy_doc, rule_doc, toleration
 from tests.e2e.harness import as_yaml, cluster_on, eventually
 from webhook import MANIFESTS
-from webhook.cluster import paths, survey
+from webhook.cluster import paths, snapshot
 from webhook.cluster.errors import ApiError
-from webhook.rules import names
+from webhook.objects import names
 
 
 async def report(cluster, *arguments):
@@ -163,7 +163,7 @@ async def test_cleanup_asks_first_and_works_with_the_server_dead(plane):
             born["metadata"]["labels"],
         )
         await cluster.until("bound", "x")
-        kept = (await survey.read_graph(cluster.client)).rules.values()
+        kept = (await snapshot.read_graph(cluster.client)).rules.values()
         assert [each.metadata.finalizers for each in kept] == [()] * 3
 
         await cluster.kubectl("apply", "-f", MANIFESTS / "install.yaml")

@@ -8,7 +8,7 @@ from tests.builders import POOL, WILDCARD, pod_doc, rule_doc
 from tests.e2e.harness import eventually, short_gates
 from webhook import MANIFESTS
 from webhook.cluster import paths
-from webhook.rules import names
+from webhook.objects import names
 
 EXAMPLES = MANIFESTS / "examples"
 

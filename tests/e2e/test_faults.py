@@ -11,7 +11,7 @@ from tests.e2e.proxy import failure, is_watch
 from webhook.cluster import paths, watch
 from webhook.cluster.client import connect
 from webhook.cluster.lease import DURATION_SECONDS
-from webhook.rules import names
+from webhook.objects import names
 
 NODE = paths.of(paths.NODES, "n")
 
@@ -167,7 +167,7 @@ async def test_a_watch_that_is_cut_short_resumes_without_a_pause(cluster, proxy,
     monkeypatch.setattr(watch, "backoff", lambda *_, **__: pauses.append(1) or 0)
     proxy.brief = True
     async with connect(str(proxy.kubeconfig)) as client:
-        nodes = watch.Watch(client, paths.NODES, watch.Whole.decode)
+        nodes = watch.Watch(client, paths.NODES, watch.Unstructured.decode)
         await nodes.catch_up()
         joined = await cluster.join_many(16)
         await eventually(lambda: sorted(nodes.items), joined)

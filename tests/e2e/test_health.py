@@ -4,11 +4,11 @@ import time
 
 from tests.builders import POOL, rule_doc
 from tests.e2e.harness import eventually
-from webhook.cluster import survey
+from webhook.cluster import snapshot
 
 
 async def cordoned(cluster):
-    nodes = (await survey.read_nodes(cluster.client)).values()
+    nodes = (await snapshot.read_nodes(cluster.client)).values()
     return {node.name for node in nodes if node.unschedulable}
 
 

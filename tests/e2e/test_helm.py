@@ -8,8 +8,8 @@ from tests.chart import CHART
 from tests.e2e.harness import as_yaml, cluster_on, eventually
 from webhook import MANIFESTS
 from webhook.cluster import paths
-from webhook.rules.names import APP, NAMESPACE
-from webhook.rules.wire import timestamp
+from webhook.objects.names import APP, NAMESPACE
+from webhook.objects.wire import timestamp
 
 
 async def helm(plane, *arguments):

@@ -5,7 +5,7 @@ import json
 from tests.builders import bootstrap_doc, node_doc, rule_doc, taint
 from tests.e2e.harness import as_yaml, cluster_on, eventually
 from webhook.cluster import paths
-from webhook.rules import names
+from webhook.objects import names
 from webhook.sandbox.kubelets import Kubelets
 
 # Stands in for NRC's definition: the same names, and a schema that stores whatever NRC would.

@@ -9,7 +9,7 @@ from tests.e2e.harness import eventually, short_gates
 from tests.scrape import api_metrics, webhook_calls, writes
 from webhook.cluster import paths
 from webhook.cluster.client import MERGE
-from webhook.rules import names
+from webhook.objects import names
 from webhook.sandbox.kubelets import as_kubelet
 
 FOREIGN = {"key": "dedicated", "value": "x", "effect": "NoSchedule"}

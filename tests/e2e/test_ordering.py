@@ -7,7 +7,7 @@ import pytest
 from tests.builders import POOL, WILDCARD, bootstrap_doc, daemon_set_doc, pod_doc, rule_doc
 from tests.e2e.harness import eventually
 from webhook.cluster import paths
-from webhook.rules import names
+from webhook.objects import names
 
 CHAIN = {"a": "", "b": "a", "c": "b"}
 DIAMOND = {"a": "", "b": "a", "c": "a", "d": "bc"}

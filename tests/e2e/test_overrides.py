@@ -4,8 +4,8 @@ import time
 
 from tests.builders import POOL, bootstrap_doc, daemon_set_doc, rule_doc
 from tests.e2e.harness import short_gates
-from webhook.rules import names
-from webhook.rules.wire import timestamp
+from webhook.objects import names
+from webhook.objects.wire import timestamp
 
 ZONE = {**POOL, "zone": "a"}
 

@@ -9,7 +9,7 @@ from tests.builders import pod_doc
 from tests.e2e.harness import LEASE, eventually
 from webhook.cluster import paths
 from webhook.cluster.lease import DURATION_SECONDS
-from webhook.rules.names import NAMESPACE
+from webhook.objects.names import NAMESPACE
 from webhook.sandbox.processes import free_ports
 
 PODS = paths.within(paths.PODS, NAMESPACE)

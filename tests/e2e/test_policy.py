@@ -16,9 +16,9 @@ from tests.builders import (
 )
 from tests.e2e.harness import eventually
 from tests.scrape import api_metrics, webhook_calls
-from webhook.cluster import paths, survey
-from webhook.rules import names
-from webhook.rules.workloads import POD_SPEC_PATHS
+from webhook.cluster import paths, snapshot
+from webhook.objects import names
+from webhook.objects.workloads import POD_SPEC_PATHS
 from webhook.sandbox.kubelets import as_kubelet
 
 DRY = ["--dry-run=server"]
@@ -151,7 +151,7 @@ async def test_an_invalid_policy_is_refused(cluster, policy, words):
 
 
 async def aliases(cluster):
-    nodes = (await survey.read_nodes(cluster.client)).values()
+    nodes = (await snapshot.read_nodes(cluster.client)).values()
     return {n.name: n.labels[names.ALIAS_LABEL] for n in nodes if names.ALIAS_LABEL in n.labels}
 
 

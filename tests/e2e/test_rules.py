@@ -11,7 +11,7 @@ from tests.e2e.harness import as_yaml, eventually, short_gates
 from tests.scrape import total
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError
-from webhook.rules import names
+from webhook.objects import names
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tests.nodes.images import BUSYBOX, CHART
 from tests.nodes.machine import Machine
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError
-from webhook.rules.names import APP, NAMESPACE
+from webhook.objects.names import APP, NAMESPACE
 from webhook.sandbox.binaries import locate
 from webhook.sandbox.timeline import recording
 

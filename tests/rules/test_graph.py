@@ -2,8 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.builders import NOW, POOL, gate, graph, rule
-from webhook.rules import digraph, names
-from webhook.rules.wire import timestamp
+from webhook.objects import names
+from webhook.objects.wire import timestamp
+from webhook.rules import digraph
 
 
 def depths(rules):

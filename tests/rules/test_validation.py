@@ -2,16 +2,19 @@ import msgspec
 import pytest
 
 from tests.builders import NOW, graph, rule
+from webhook.gates.rule_review import cautions
+from webhook.objects.wire import timestamp
 from webhook.rules.policy import PolicySpec
-from webhook.rules.validation import MAX_RULES, cautions, validate_policy, validate_rule
-from webhook.rules.wire import timestamp
+from webhook.rules.validation import MAX_RULES, validate_policy, validate_rule
 
 ONCE = {"enforcementMode": "bootstrap-only"}
 
 
 def verdict(new, *stored, **policy):
     before = graph(*stored)
-    return validate_rule(new, before, before.with_rule(new), msgspec.convert(policy, PolicySpec))
+    policy = msgspec.convert(policy, PolicySpec)
+    outcome = validate_rule(new, before, before.with_rule(new), policy)
+    return outcome._replace(faults=tuple(map(str, outcome.faults)))
 
 
 def expression(**fields):
@@ -137,7 +140,7 @@ def test_selector_keys_bind_priorities_to_labels():
 )
 def test_a_policy_with_bad_aliases_is_refused(names, words):
     policy = msgspec.convert({"nodeAliases": [{"names": names}]}, PolicySpec)
-    assert words in validate_policy(policy, None, graph()).faults[0]
+    assert words in str(validate_policy(policy, None, graph()).faults[0])
 
 
 def test_what_is_allowed_but_unlikely_to_be_meant_gets_a_warning():

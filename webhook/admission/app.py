@@ -9,12 +9,12 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from webhook.admission.arbiter import Arbiter
 from webhook.admission.daemonsets import admit_daemon_set
 from webhook.admission.endpoint import Allowance, Endpoint, Handler
 from webhook.admission.nodes import admit_node
 from webhook.admission.own_pods import admit_own_pod
 from webhook.admission.pods import admit_pod
+from webhook.admission.rule_writes import RuleWriteSerializer
 from webhook.admission.rules import admit_policy, admit_rule, warn_of_deletion
 from webhook.admission.workloads import admit_workload
 from webhook.cluster.caches import Caches
@@ -23,14 +23,14 @@ from webhook.cluster.reservations import Reservations
 
 
 def admission_app(client: Client, caches: Caches, namespace: str) -> Starlette:
-    arbiter = Arbiter(Reservations(client, namespace, caches.rules), caches)
+    serializer = RuleWriteSerializer(Reservations(client, namespace, caches.rules), caches)
     handlers: dict[str, Handler] = {
         "nodes": partial(admit_node, caches),
         "pods": partial(admit_pod, client, caches),
         "own-pods": partial(admit_own_pod, caches),
         "daemonsets": partial(admit_daemon_set, caches),
         "workloads": partial(admit_workload, caches, namespace),
-        "rules": partial(admit_rule, client, caches, arbiter),
+        "rules": partial(admit_rule, client, caches, serializer),
         "rule-deletions": partial(warn_of_deletion, caches),
         "policies": partial(admit_policy, caches),
     }

@@ -4,9 +4,10 @@ import msgspec
 
 from webhook.admission.review import Answer, Request, document, set_fields
 from webhook.cluster.caches import Caches
-from webhook.rules import names, tolerations
-from webhook.rules.agents import DaemonSet
-from webhook.rules.wire import Json, dig
+from webhook.gates import tolerations
+from webhook.objects import names
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.wire import Json, dig
 
 
 async def admit_daemon_set(caches: Caches, request: Request) -> Answer:

@@ -1,15 +1,14 @@
 """Taints for a node that is being created, or that a label change brings under a rule."""
 
-import time
-
 import msgspec
 
 from webhook.admission.review import Answer, Request
 from webhook.cluster.caches import Caches
-from webhook.rules import names, plan, tolerations
-from webhook.rules.node import Node, NodeDocument
-from webhook.rules.state import World, evaluate
-from webhook.rules.wire import Json
+from webhook.gates import plan
+from webhook.gates.evaluate import evaluate, no_room
+from webhook.objects import names
+from webhook.objects.node import Node, NodeDocument
+from webhook.objects.wire import Json
 
 _decode = msgspec.json.Decoder(NodeDocument).decode
 _RECORD_PATH = "/metadata/annotations/" + names.RECORD.replace("/", "~1")
@@ -18,17 +17,13 @@ _RECORD_PATH = "/metadata/annotations/" + names.RECORD.replace("/", "~1")
 async def admit_node(caches: Caches, request: Request) -> Answer:
     document = _decode(request.object)
     sent = node = Node.of(document)
-    graph = caches.graph
-    if not request.updates:
-        world = World(time.time())
-        node = plan.newborn(sent, world.now)
-    elif "system:nodes" in request.user_info.groups:
+    if request.updates and "system:nodes" in request.user_info.groups:
         # NodeRestriction would refuse the kubelet's whole update over a taint.
         return Answer()
-    else:
-        unprotected = tolerations.unprotected(graph, caches.daemon_sets.items)
-        world = World(time.time(), caches.ready_pods.nodes, unprotected=unprotected)
-    wanted = plan.admitted(node, evaluate(graph, node, world), world)
+    seen = caches.observe()
+    if not request.updates:
+        node = plan.newborn(sent, seen.now)
+    wanted = plan.admitted(node, evaluate(caches.graph, node, seen, no_room), seen)
     return Answer(_patch(document, sent, wanted))
 
 

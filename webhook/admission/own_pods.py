@@ -2,9 +2,9 @@
 
 from webhook.admission.review import Answer, Request, document, set_fields
 from webhook.cluster.caches import Caches
-from webhook.rules.agents import decode_pod
-from webhook.rules.placement import nodes_to_avoid
-from webhook.rules.wire import dig
+from webhook.gates.placement import nodes_to_avoid
+from webhook.objects.pod import decode_pod
+from webhook.objects.wire import dig
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

@@ -1,6 +1,5 @@
 """The scheduling gate, which holds back the agents that tolerate everything."""
 
-import time
 from contextlib import suppress
 
 import msgspec
@@ -10,12 +9,15 @@ from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
-from webhook.rules import names, tolerations
-from webhook.rules.agents import DaemonSet, PodDocument, SchedulingGate, decode_pod
-from webhook.rules.node import Node
-from webhook.rules.state import World, awaits_labels, evaluate, pod_must_wait
-from webhook.rules.taints import tolerating
-from webhook.rules.wire import Json
+from webhook.gates import tolerations
+from webhook.gates.evaluate import evaluate, no_room
+from webhook.gates.pod_order import awaits_labels, pod_must_wait
+from webhook.objects import names
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.node import Node
+from webhook.objects.pod import PodDocument, SchedulingGate, decode_pod
+from webhook.objects.taints import tolerating
+from webhook.objects.wire import Json
 
 _READ_SECONDS = 1.5
 
@@ -39,7 +41,7 @@ async def admit_pod(client: Client, caches: Caches, request: Request) -> Answer:
 
 async def _must_wait(client: Client, caches: Caches, pod: PodDocument) -> bool:
     def waits_on(node: Node) -> bool:
-        verdicts = evaluate(graph, node, World(time.time(), caches.ready_pods.nodes))
+        verdicts = evaluate(graph, node, caches.observe(), no_room)
         return pod_must_wait(graph, pod.daemon_set, verdicts) or awaits_labels(graph, owner, node)
 
     graph = caches.graph

@@ -8,7 +8,8 @@ import jsonpatch
 import msgspec
 from msgspec import Raw
 
-from webhook.rules.wire import Json, Wire
+from webhook.messages.fault import Fault
+from webhook.objects.wire import Json, Wire
 
 _NULL = Raw(b"null")
 
@@ -53,7 +54,7 @@ def document(raw: Raw) -> Json:
 
 class Answer(NamedTuple):
     patch: Sequence[Json] = ()
-    faults: Sequence[str] = ()
+    faults: Sequence[Fault] = ()
     warnings: Sequence[str] = ()
 
     @property
@@ -63,7 +64,7 @@ class Answer(NamedTuple):
     def encode(self, request: Request) -> bytes:
         response: Json = {"uid": request.uid, "allowed": not self.faults}
         if self.faults:
-            response["status"] = {"code": 403, "message": "\n".join(self.faults)}
+            response["status"] = {"code": 403, "message": "\n".join(map(str, self.faults))}
         if self.patch:
             response["patchType"] = "JSONPatch"
             response["patch"] = b64encode(msgspec.json.encode(self.patch)).decode()

@@ -3,22 +3,24 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Container
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from webhook.admission.arbiter import Arbiter
 from webhook.admission.review import Answer, Request
+from webhook.admission.rule_writes import RuleWriteSerializer
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
-from webhook.cluster.pods import list_ready_nodes
-from webhook.rules import forecast, validation
+from webhook.cluster.snapshot import read_pods_of
+from webhook.gates import forecast
+from webhook.gates.evaluate import ample_room, judge
+from webhook.messages.fault import Fault
+from webhook.objects.pod import by_daemon_set
+from webhook.rules import validation
 from webhook.rules.graph import Graph
-from webhook.rules.model import Rule
 from webhook.rules.policy import Policy
-from webhook.rules.state import World, judge
+from webhook.rules.rule import Rule
 
 # The API server waits 3 s for us. Warnings are given up first.
 _VERDICT_SECONDS = 2.8
@@ -27,7 +29,9 @@ _POD_LIST_SECONDS = 1.0
 _NODES_BETWEEN_YIELDS = 50
 
 
-async def admit_rule(client: Client, caches: Caches, arbiter: Arbiter, request: Request) -> Answer:
+async def admit_rule(
+    client: Client, caches: Caches, serializer: RuleWriteSerializer, request: Request
+) -> Answer:
     began = asyncio.get_running_loop().time()
     rule = Rule.decode(request.object)
     if not request.updates:
@@ -35,17 +39,16 @@ async def admit_rule(client: Client, caches: Caches, arbiter: Arbiter, request: 
         rule = replace(rule, metadata=replace(rule.metadata, creation_timestamp=None))
     try:
         async with asyncio.timeout_at(began + _VERDICT_SECONDS):
-            outcome, before, after = await arbiter.decide(rule, request.dry_run)
+            outcome, _, after = await serializer.decide(rule, request.dry_run)
     except (ApiError, TimeoutError) as error:
         cause = str(error) or "too many writes at once"
-        return Answer(faults=[f"the rule could not be checked: {cause}. Try again."])
+        return Answer(faults=[Fault("", f"the rule could not be checked: {cause}", "Try again.")])
     if outcome.faults:
         return Answer(faults=outcome.faults)
-    warnings = [*outcome.warnings, *validation.cautions(rule, after)]
+    warnings = list(outcome.warnings)
     if rule.spec.dry_run:
         after = after.with_rule(rule.enforced())
     if rule.name in after.in_force:
-        warnings += forecast.daemon_set_warnings(rule, before, after, caches.daemon_sets.items)
         try:
             async with asyncio.timeout_at(began + _WARNING_SECONDS):
                 warnings += await _taint_warnings(client, caches, rule, after)
@@ -56,21 +59,23 @@ async def admit_rule(client: Client, caches: Caches, arbiter: Arbiter, request: 
 
 async def _taint_warnings(client: Client, caches: Caches, rule: Rule, graph: Graph) -> list[str]:
     """Whether a node in service is tainted depends on no other gate, so only this one is judged."""
-    ready: dict[str, Container[str]] = dict(caches.ready_pods.nodes)
-    unwatched = set(rule.deciding_daemon_sets) & caches.daemon_sets.items.keys() - ready.keys()
-    ready |= dict.fromkeys(unwatched, ())
+    known = caches.snapshot
+    unwatched = set(rule.watched_daemon_sets) & known.daemon_sets.keys() - known.pods.keys()
+    pods = by_daemon_set(unwatched, ())
     with suppress(ApiError, TimeoutError):
         async with asyncio.timeout(_POD_LIST_SECONDS):
-            for key, daemon_set in list(caches.daemon_sets.items.items()):
-                if key in unwatched:
-                    ready[key] = await list_ready_nodes(client, daemon_set)
-                    unwatched.remove(key)
-    world = World(time.time(), ready)
+            pods, unwatched = await read_pods_of(client, unwatched), set()
+    # The tolerations that make the gate safe are only a moment away.
+    seen = replace(
+        replace(known, pods={**known.pods, **pods}).observe(time.time()), unsafe_gates=()
+    )
     counts: Counter[str] = Counter()
     for index, node in enumerate(list(caches.nodes.items.values()), 1):
         governor = graph.governor(rule.gate, node.labels)
         if governor and governor.name == rule.name:
-            counts.update(forecast.effects(rule, node, judge(governor, node, world, False)))
+            counts.update(
+                forecast.effects(rule, node, judge(governor, node, seen, ample_room, blocked=False))
+            )
         if index % _NODES_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
     return list(forecast.taint_warnings(rule, counts, exact=not unwatched))

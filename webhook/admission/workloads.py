@@ -4,10 +4,12 @@ import msgspec
 
 from webhook.admission.review import Answer, Request, document
 from webhook.cluster.caches import Caches
-from webhook.cluster.watch import Stub
-from webhook.rules import workloads
-from webhook.rules.agents import DaemonSet, decode_pod
-from webhook.rules.wire import dig
+from webhook.cluster.watch import PartialMetadata
+from webhook.gates.toleration_policy import Workload, review_workload
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.pod import decode_pod
+from webhook.objects.wire import dig
+from webhook.objects.workloads import tolerations_of
 
 _DAEMON_SET_CONTROLLERS = (
     "system:serviceaccount:kube-system:daemon-set-controller",
@@ -17,10 +19,13 @@ _DAEMON_SET_CONTROLLERS = (
 
 async def admit_workload(caches: Caches, namespace: str, request: Request) -> Answer:
     new, user = document(request.object), request.user_info
-    meta, kind = msgspec.json.decode(request.object, type=Stub).metadata, str(new.get("kind"))
+    meta, kind = (
+        msgspec.json.decode(request.object, type=PartialMetadata).metadata,
+        str(new.get("kind")),
+    )
     if "kubernetes.io/config.mirror" in (meta.annotations or {}) and "system:nodes" in user.groups:
         return Answer()
-    excused = set(workloads.tolerations_of(document(request.old_object)) if request.updates else ())
+    excused = set(tolerations_of(document(request.old_object)) if request.updates else ())
     daemon_set = ""
     if kind == "DaemonSet":
         daemon_set = DaemonSet.decode(request.object).key
@@ -31,7 +36,7 @@ async def admit_workload(caches: Caches, namespace: str, request: Request) -> An
         if owner := caches.daemon_sets.items.get(daemon_set):
             excused |= owner.added
     name = meta.name or str(dig(new, "metadata", "generateName"))
-    added = [each for each in workloads.tolerations_of(new) if each not in excused]
-    workload = workloads.Workload(kind, request.namespace, name, added, daemon_set)
-    outcome = workloads.review(workload, caches.graph, caches.policy.tolerations, namespace)
+    added = [each for each in tolerations_of(new) if each not in excused]
+    workload = Workload(kind, request.namespace, name, added, daemon_set)
+    outcome = review_workload(workload, caches.graph, caches.policy.tolerations, namespace)
     return Answer(faults=outcome.faults, warnings=outcome.warnings)

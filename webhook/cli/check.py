@@ -2,10 +2,10 @@ import sys
 
 import click
 
-from webhook.cli import files, findings
+from webhook.cli import findings
 from webhook.cli.options import REFUSED, default_namespace_option, files_option, output_option
 from webhook.cli.terminal import console, print_json
-from webhook.rules.wording import counted
+from webhook.messages.wording import counted
 
 
 @click.command(epilog="Example: helm template ./chart | readiness check -f -")
@@ -14,7 +14,7 @@ from webhook.rules.wording import counted
 @output_option()
 def check(paths: tuple[str, ...], namespace: str, output: str) -> None:
     """Give admission's verdict on files, with no cluster."""
-    bundle = files.load(paths, namespace)
+    bundle = findings.judge(paths, namespace)
     found = bundle.findings
     errors = sum(each.refuses for each in found)
     if output == "json":

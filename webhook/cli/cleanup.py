@@ -8,9 +8,9 @@ from webhook.cli.options import REFUSED, Failure, cluster_options, namespace_opt
 from webhook.cli.remote import find_target, on_target
 from webhook.cli.terminal import console, text
 from webhook.cluster.client import Client
-from webhook.reconciler.cleanup import StillRunning, Traces, find_traces, remove, stop_server
-from webhook.rules import plan
-from webhook.rules.wording import counted
+from webhook.gates import plan
+from webhook.messages.wording import counted
+from webhook.operations.cleanup import StillRunning, Traces, find_traces, remove, stop_server
 
 
 @click.command(epilog="Rules, the policy and DaemonSets stay. To start again, apply the manifests.")
@@ -53,7 +53,7 @@ def preview(traces: Traces, namespace: str) -> list[str]:
     cordons = sum(node.unschedulable != cleaned.unschedulable for node, cleaned in changes)
     return [
         "This lets work onto nodes that are not ready. It will:",
-        f"- delete both webhook configurations and the backstop, and stop the server in {namespace}",
+        f"- delete our webhook configurations and the backstop, and stop the server in {namespace}",
         f"- remove {counted(taints, 'taint')}, {counted(cordons, 'cordon')} and our marks and "
         f"labels from {counted(len(changes), 'node')}",
         f"- remove the scheduling gate from {counted(len(traces.pods), 'pod')}",

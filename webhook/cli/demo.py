@@ -12,8 +12,8 @@ from rich.padding import Padding
 from webhook.cli.options import REFUSED, Failure
 from webhook.cli.terminal import columns, console, text
 from webhook.cluster.errors import ApiError
-from webhook.rules.names import APP
-from webhook.rules.taints import is_ours
+from webhook.objects.names import APP
+from webhook.objects.taints import is_ours
 from webhook.sandbox import binaries
 from webhook.sandbox.controlplane import CONTROLLERS, ControlPlane, control_plane
 from webhook.sandbox.errors import SandboxError

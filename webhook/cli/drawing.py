@@ -4,8 +4,9 @@ import re
 
 from rich.console import RenderableType
 
-from webhook.cli.terminal import columns, printable, text
-from webhook.rules.outline import Entry
+from webhook.cli.terminal import columns, text
+from webhook.messages.wording import printable
+from webhook.reports.rule_order import Entry
 
 
 def table(entries: list[Entry]) -> RenderableType:

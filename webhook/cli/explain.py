@@ -1,23 +1,26 @@
-import asyncio
 from contextlib import suppress
 from functools import partial
 
 import click
+from msgspec.structs import replace
 from rich.console import Console, Group
 from rich.tree import Tree
 
 from webhook.cli.options import Failure, cluster_options, output_option
 from webhook.cli.remote import on_cluster
 from webhook.cli.terminal import STATE_STYLES, console, print_json, text
-from webhook.cluster import survey
+from webhook.cluster import snapshot
 from webhook.cluster.backstop import read_policy_spec
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
-from webhook.rules import backstop, syntax
-from webhook.rules.report import Explanation, GateRow, explanation
-from webhook.rules.state import Reason
-from webhook.rules.wording import counted, duration, quoted
+from webhook.fleet.counts import FleetCounts
+from webhook.gates import backstop
+from webhook.gates.evaluate import no_room
+from webhook.gates.verdict import Reason
+from webhook.messages.wording import counted, duration, quoted
+from webhook.objects import syntax
+from webhook.reports.explanation import Explanation, GateRow, explanation
 
 _DEEPEST_INDENT = 6
 
@@ -40,23 +43,19 @@ async def _look(name: str, client: Client) -> Explanation:
     node = await read_node(client, name) if syntax.is_name(name) else None
     if node is None:
         raise Failure(f"there is no node {quoted(name)}. List them with: kubectl get nodes")
-    graph, daemon_sets, pods = await asyncio.gather(
-        survey.read_graph(client),
-        survey.read_daemon_sets(client),
-        survey.read_pods_for(client, name),
-    )
-    backstop_on = False
-    if backstop.awaited(graph, node):
-        # Whoever may not read policies is told the likelier story.
-        backstop_on = True
+    known = await snapshot.read_snapshot_of(client, node)
+    backstop_on = bool(backstop.awaited(known.graph, node))
+    if backstop_on:
+        # It is on by default, so that is the better guess for whoever may not read policies.
         with suppress(ApiError):
             backstop_on = await read_policy_spec(client) is not None
-    report = explanation(graph, node, daemon_sets, pods, backstop_on=backstop_on)
+    report = explanation(known, node, no_room, backstop_on)
     if any(row.reason == Reason.OVER_BUDGET for row in report.gates):
         # Only this claim takes a count of every node to check.
-        ledger = (await survey.read_fleet(client)).ledger(graph.now)
-        with_budget = {each.name for each in graph.in_force.values() if ledger.room(each) > 0}
-        return explanation(graph, node, daemon_sets, pods, with_budget, backstop_on)
+        fleet = await snapshot.read_snapshot(client)
+        counts = FleetCounts.of(fleet, known.graph.now)
+        known = replace(fleet, pods={**known.pods, **fleet.pods})
+        return explanation(known, node, lambda rule: counts.room(rule) > 0, backstop_on)
     return report
 
 

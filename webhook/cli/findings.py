@@ -1,11 +1,21 @@
-"""Showing admission's verdicts on files."""
+"""Judging the files that `-f` names, and showing the findings."""
 
 from collections.abc import Iterable
 
 from rich.console import Console
 
+from webhook.cli.options import Failure
 from webhook.cli.terminal import text
-from webhook.rules.bundle import Finding
+from webhook.offline import files
+from webhook.offline.bundle import Bundle, Finding
+from webhook.offline.documents import BadInput
+
+
+def judge(paths: Iterable[str], namespace: str) -> Bundle:
+    try:
+        return files.load(paths, namespace)
+    except BadInput as error:
+        raise Failure(str(error)) from error
 
 
 def show(findings: Iterable[Finding], out: Console) -> None:

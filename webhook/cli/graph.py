@@ -6,8 +6,8 @@ import click
 from webhook.cli import drawing
 from webhook.cli.options import REFUSED, cluster_options, files_option, output_option
 from webhook.cli.terminal import console, print_json
+from webhook.reports.rule_order import outline
 from webhook.rules.graph import Graph
-from webhook.rules.outline import outline
 
 
 @click.command(epilog="Example: readiness graph -f rules/ -o dot | dot -Tsvg > rules.svg")
@@ -18,15 +18,15 @@ def graph(paths: tuple[str, ...], output: str, kubeconfig: str | None, context: 
     """Draw the rules by depth, from the cluster or from files."""
     refused = []
     if paths:
-        from webhook.cli import files, findings
+        from webhook.cli import findings
 
-        bundle = files.load(paths, "default")
+        bundle = findings.judge(paths, "default")
         refused = [each for each in bundle.findings if each.refuses]
         findings.show(refused, console(stderr=True))
         rules = Graph(bundle.readable.values(), time.time())
     else:
         from webhook.cli.remote import on_cluster
-        from webhook.cluster.survey import read_graph
+        from webhook.cluster.snapshot import read_graph
 
         rules = on_cluster(kubeconfig, context, read_graph)
     entries = outline(rules)

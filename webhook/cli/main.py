@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-from webhook.rules.names import APP
+from webhook.objects.names import APP
 
 _COMMANDS = ("status", "explain", "graph", "check", "render", "cleanup", "demo", "serve")
 

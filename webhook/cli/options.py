@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
-from webhook.cli.terminal import printable
-from webhook.rules.names import NAMESPACE
+from webhook.messages.wording import printable
+from webhook.objects.names import NAMESPACE
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -2,10 +2,11 @@ import sys
 
 import click
 
-from webhook.cli import files, findings, kubectl_yaml
+from webhook.cli import findings
 from webhook.cli.options import REFUSED, Failure, default_namespace_option, files_option
 from webhook.cli.terminal import console, print_json
-from webhook.rules.documents import in_install_order
+from webhook.offline import kubectl_yaml
+from webhook.offline.documents import in_install_order
 
 
 @click.command(epilog="Example: readiness render -f manifests/ --reverse | kubectl delete -f -")
@@ -15,7 +16,7 @@ from webhook.rules.documents import in_install_order
 @click.option("--output", "-o", type=click.Choice(["yaml", "json"]), default="yaml")
 def render(paths: tuple[str, ...], reverse: bool, namespace: str, output: str) -> None:
     """Print files in install order, with tolerations added."""
-    bundle = files.load(paths, namespace)
+    bundle = findings.judge(paths, namespace)
     findings.show(bundle.findings, console(stderr=True))
     if any(each.refuses for each in bundle.findings):
         sys.exit(REFUSED)

@@ -16,7 +16,7 @@ from webhook.cluster.caches import Caches
 from webhook.cluster.certificates import CertificateKeeper
 from webhook.cluster.client import Client
 from webhook.cluster.lease import Election
-from webhook.reconciler.term import reconcile
+from webhook.reconciler.manager import reconcile
 
 _PORT = click.IntRange(1, 65535)
 

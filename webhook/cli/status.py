@@ -12,12 +12,14 @@ from rich.live import Live
 from webhook.cli.options import REFUSED, cluster_options, namespace_option, output_option
 from webhook.cli.remote import on_cluster
 from webhook.cli.terminal import columns, console, print_json, text
-from webhook.cluster import installation, survey
+from webhook.cluster import snapshot
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
-from webhook.rules.report import Check, Fleet, FleetReport, fleet_report, rollout_check
-from webhook.rules.wording import counted, duration, listing
+from webhook.fleet.snapshot import Snapshot
+from webhook.messages.wording import counted, duration, listing
+from webhook.reports import installation
+from webhook.reports.fleet_health import Check, FleetReport, fleet_report, rollout_check
 
 _REFRESH_SECONDS = 2
 _VERDICTS = {True: ("ok", "green"), False: ("FAIL", "bold red"), None: ("?", "yellow")}
@@ -43,12 +45,12 @@ def status(
 
 
 async def _look(namespace: str, client: Client) -> FleetReport:
-    fleet = await survey.read_fleet(client)
+    fleet = await snapshot.read_snapshot(client)
     return fleet_report(fleet, await _checks(client, namespace, fleet), time.time())
 
 
-async def _checks(client: Client, namespace: str, fleet: Fleet) -> list[Check]:
-    rollouts = rollout_check(fleet.daemon_sets, await survey.read_gated_pods(client))
+async def _checks(client: Client, namespace: str, fleet: Snapshot) -> list[Check]:
+    rollouts = rollout_check(fleet.daemon_sets, await snapshot.read_gated_pods(client))
     return [*await installation.checks(client, namespace, fleet), rollouts]
 
 
@@ -59,8 +61,7 @@ async def _reports(client: Client, namespace: str) -> AsyncIterator[FleetReport]
         await caches.fill()
         while True:
             await asyncio.sleep(_REFRESH_SECONDS)
-            ready = caches.ready_pods.nodes
-            fleet = Fleet(caches.graph, caches.nodes.items, caches.daemon_sets.items, ready)
+            fleet = caches.snapshot
             try:
                 checks = await _checks(client, namespace, fleet)
             except ApiError as error:

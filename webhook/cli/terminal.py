@@ -9,13 +9,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from webhook.messages.wording import printable
+
 STATE_STYLES = {"Ready": "green", "Active": "yellow", "Waiting": "blue", "Deferred": "magenta"}
-
-
-def printable(content: str) -> str:
-    if content.isprintable():
-        return content
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in content)
 
 
 def text(*parts: str | tuple[str, str]) -> Text:

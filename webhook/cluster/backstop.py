@@ -9,9 +9,9 @@ from webhook.cluster import paths
 from webhook.cluster.client import STRATEGIC, Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
-from webhook.rules import names
-from webhook.rules.plan import merge_patch
-from webhook.rules.wire import Json
+from webhook.gates.plan import merge_patch
+from webhook.objects import names
+from webhook.objects.wire import Json
 
 _PATIENCE_SECONDS = 15
 _RETRY_SECONDS = 0.2

@@ -7,14 +7,16 @@ from typing import Any
 
 from webhook.cluster import paths
 from webhook.cluster.client import Client
-from webhook.cluster.pods import ReadyPods
+from webhook.cluster.pods import PodCache
 from webhook.cluster.watch import Watch, named
-from webhook.rules import names
-from webhook.rules.agents import DaemonSet
+from webhook.fleet.snapshot import Snapshot, pods_to_watch
+from webhook.objects import names
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.node import Node
 from webhook.rules.graph import Graph
-from webhook.rules.model import Rule
-from webhook.rules.node import Node
 from webhook.rules.policy import Policy, PolicySpec
+from webhook.rules.rule import Rule
+from webhook.signals.signal import Observations
 
 _NO_POLICY = PolicySpec()
 
@@ -25,14 +27,19 @@ class Caches:
         self.policies = Watch(client, paths.POLICIES, Policy.decode, named(names.POLICY_NAME))
         self.nodes = Watch(client, paths.NODES, Node.decode)
         self.daemon_sets = Watch(client, paths.DAEMON_SETS, DaemonSet.decode)
-        self.ready_pods = ReadyPods(client)
+        self.pods = PodCache(client)
         self.graph_listeners: list[Callable[[], None]] = []
+        self.safety_listeners: list[Callable[[], None]] = []
+        """Called when a NoExecute gate becomes safe, or stops being so."""
         self._watches: list[Watch[Any]] = [self.rules, self.policies, self.nodes, self.daemon_sets]
         self._graph: Graph | None = None
+        self._snapshot: Snapshot | None = None
         self._pods_due = False
         self._expiry: asyncio.TimerHandle | None = None
         self.rules.listeners.append(self._rule_changed)
         self.daemon_sets.listeners.append(self._daemon_set_changed)
+        self.pods.coverage_listeners.append(self._tolerations_changed)
+        self.pods.toleration_listeners.append(lambda key: self._tolerations_changed())
 
     async def fill(self) -> None:
         for watch in self._watches:
@@ -40,12 +47,12 @@ class Caches:
         for watch in self._watches:
             await watch.filled.wait()
         self._follow_pods()
-        await self.ready_pods.filled()
+        await self.pods.filled()
 
     def stop(self) -> None:
         for watch in self._watches:
             watch.stop()
-        self.ready_pods.follow([])
+        self.pods.follow(set())
 
     @property
     def graph(self) -> Graph:
@@ -60,6 +67,24 @@ class Caches:
         return self._graph
 
     @property
+    def snapshot(self) -> Snapshot:
+        """Its mappings are the caches themselves, so it lasts until rules or tolerations change."""
+        if self._snapshot is None:
+            self._snapshot = Snapshot(
+                self.graph, self.nodes.items, self.daemon_sets.items, self.pods.pods
+            )
+        return self._snapshot
+
+    def observe(self) -> Observations:
+        return self.snapshot.observe(time.time())
+
+    def _tolerations_changed(self) -> None:
+        old, self._snapshot = self._snapshot, None
+        if old and old.at_risk != self.snapshot.at_risk:
+            for listener in self.safety_listeners:
+                listener()
+
+    @property
     def policy(self) -> PolicySpec:
         policy = self.policies.items.get(names.POLICY_NAME)
         return policy.spec if policy else _NO_POLICY
@@ -69,13 +94,15 @@ class Caches:
             self._graph_changed()
 
     def _graph_changed(self) -> None:
-        self._graph = None
+        self._graph = self._snapshot = None
         self._follow_pods_soon()
         for listener in self.graph_listeners:
             listener()
 
     def _daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
-        if not (old and new and old.spec.selector == new.spec.selector):
+        if not (old and new and old.tolerations == new.tolerations):
+            self._tolerations_changed()
+        if not (old and new):
             self._follow_pods_soon()
 
     def _follow_pods_soon(self) -> None:
@@ -85,6 +112,4 @@ class Caches:
 
     def _follow_pods(self) -> None:
         self._pods_due = False
-        keys = {key for rule in self.rules.items.values() for key in rule.deciding_daemon_sets}
-        known = self.daemon_sets.items
-        self.ready_pods.follow(known[key] for key in keys if key in known)
+        self.pods.follow(pods_to_watch(self.rules.items.values()) & self.daemon_sets.items.keys())

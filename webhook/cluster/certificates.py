@@ -13,9 +13,9 @@ from certs.rotation import Identity, renewed, trust_bundle
 from webhook.cluster import paths
 from webhook.cluster.client import STRATEGIC, Client
 from webhook.cluster.errors import ApiError, backoff
-from webhook.cluster.watch import Watch, Whole, named
-from webhook.rules.names import APP
-from webhook.rules.wire import Json, dig
+from webhook.cluster.watch import Unstructured, Watch, named
+from webhook.objects.names import APP
+from webhook.objects.wire import Json, dig
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class CertificateKeeper:
         self._host = f"{APP}.{namespace}.svc"
         self._secrets = paths.within(paths.SECRETS, namespace)
         self._watches = {
-            path: Watch(client, path, Whole.decode, named(APP))
+            path: Watch(client, path, Unstructured.decode, named(APP))
             for path in (self._secrets, *paths.WEBHOOK_CONFIGURATIONS)
         }
         self._changed = asyncio.Event()

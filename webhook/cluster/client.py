@@ -16,8 +16,8 @@ from multidict import CIMultiDict
 from webhook.cluster.errors import ApiError
 from webhook.cluster.kubeconfig import Target, choose, explained
 from webhook.cluster.proxy import proxy_for
-from webhook.rules.names import APP
-from webhook.rules.wire import Json, Wire
+from webhook.objects.names import APP
+from webhook.objects.wire import Json, Wire
 
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"

@@ -4,7 +4,7 @@ import random
 
 import msgspec
 
-from webhook.rules.wire import Wire
+from webhook.objects.wire import Wire
 
 
 class Status(Wire, frozen=True):
@@ -25,7 +25,7 @@ class ApiError(Exception):
             message = msgspec.json.decode(body, type=Status).message
         except ValueError:
             # Plain text, as from a load balancer.
-            message = " ".join(body[:500].decode(errors="replace").split())
+            message = " ".join(body[:500].decode("latin-1").split())
         seconds = int(retry_after) if retry_after.isdecimal() else 0
         return cls(status, message or f"HTTP {status}", seconds)
 

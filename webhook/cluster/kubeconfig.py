@@ -17,7 +17,7 @@ from kubernetes.aio.config import ConfigException, load_incluster_config, load_k
 
 from webhook.cluster.errors import ApiError
 from webhook.cluster.plugin import Credential, run_plugin
-from webhook.rules.wire import Json
+from webhook.objects.wire import Json
 
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _OWN_CREDENTIALS = {"token", "username", "client-certificate", "client-certificate-data"}

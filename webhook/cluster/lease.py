@@ -18,9 +18,9 @@ from webhook import metrics
 from webhook.cluster import paths
 from webhook.cluster.client import JSON_PATCH, Client
 from webhook.cluster.errors import ApiError, backoff
-from webhook.cluster.watch import Watch, Whole, named
-from webhook.rules.names import APP
-from webhook.rules.wire import Json, dig
+from webhook.cluster.watch import Unstructured, Watch, named
+from webhook.objects.names import APP
+from webhook.objects.wire import Json, dig
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class Election:
 
     async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run `lead` for each term that we win. When cancelled, hand the Lease over."""
-        watch = Watch(self._client, self._leases, Whole.decode, named(APP))
+        watch = Watch(self._client, self._leases, Unstructured.decode, named(APP))
         watch.listeners.append(self._lease_changed)
         watch.start()
         try:
@@ -85,7 +85,7 @@ class Election:
             metrics.leader.set(0)
             log.info("no longer leading")
 
-    def _lease_changed(self, old: Whole | None, new: Whole | None) -> None:
+    def _lease_changed(self, old: Unstructured | None, new: Unstructured | None) -> None:
         holder = dig(new.document, "spec", "holderIdentity") if new else None
         if not holder:
             self._vacated.set()

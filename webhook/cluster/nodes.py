@@ -3,8 +3,8 @@
 from webhook.cluster import paths
 from webhook.cluster.client import STRATEGIC, TIMEOUT_SECONDS, Client
 from webhook.cluster.errors import ApiError
-from webhook.rules.node import Node
-from webhook.rules.plan import merge_patch
+from webhook.gates.plan import merge_patch
+from webhook.objects.node import Node
 
 
 async def read_node(client: Client, name: str, timeout: float = TIMEOUT_SECONDS) -> Node | None:

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from webhook.rules.names import API_VERSION, APP
+from webhook.objects.names import API_VERSION, APP
 
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from webhook.cluster.errors import ApiError
-from webhook.rules.wire import Json, Wire
+from webhook.objects.wire import Json, Wire
 
 _CLUSTER_FIELDS = (
     "server",

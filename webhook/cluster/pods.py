@@ -1,75 +1,85 @@
-"""Watches on the pods of just those DaemonSets whose readiness decides a rule."""
+"""The pods of chosen DaemonSets, from one watch on each of their namespaces.
+
+The API server reads a whole namespace to list any of its pods. With a watch for each DaemonSet,
+starting up would cost it the square of their number.
+"""
 
 import asyncio
-from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from webhook.cluster import paths
-from webhook.cluster.client import Client, Params
+from webhook.cluster.client import Client
 from webhook.cluster.watch import Watch
-from webhook.rules.agents import DaemonSet, Pod
+from webhook.objects.pod import DaemonSetPods, Pod, by_daemon_set
 
 
-def query(daemon_set: DaemonSet) -> tuple[str, Params]:
-    """The path and parameters that list a DaemonSet's pods, and perhaps some look-alikes."""
-    path = paths.within(paths.PODS, daemon_set.metadata.namespace)
-    return path, {"labelSelector": str(daemon_set.spec.selector)}
-
-
-async def list_ready_nodes(client: Client, daemon_set: DaemonSet) -> set[str]:
-    pods = [Pod.decode(raw) async for raw in client.items(*query(daemon_set))]
-    return {pod.node for pod in pods if pod.serves(daemon_set.key)}
-
-
-class ReadyPods:
+class PodCache:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._watches: dict[str, tuple[Watch[Pod], asyncio.Task[None]]] = {}
-        self.nodes: dict[str, Counter[str]] = {}
-        """Ready pods by DaemonSet and node. Half a list would look like an outage, so a
-        DaemonSet appears here only once all its pods are known."""
-        self.listeners: list[Callable[[str | None], None]] = []
-        """Get the name of a node whose pods changed, or None when all did."""
+        self._wanted: set[str] = set()
+        self.pods: dict[str, DaemonSetPods] = {}
+        """Half a list would look like an outage, so a DaemonSet is here only with all its pods."""
+        self.node_listeners: list[Callable[[str], None]] = []
+        """Get the name of a node whose pods changed."""
+        self.coverage_listeners: list[Callable[[], None]] = []
+        """Called when a DaemonSet enters or leaves `pods`."""
+        self.toleration_listeners: list[Callable[[str], None]] = []
+        """Get a DaemonSet whose pods came to have, or ceased to have, some list of tolerations."""
 
-    def follow(self, daemon_sets: Iterable[DaemonSet]) -> None:
-        wanted = {each.key: query(each) for each in daemon_sets}
-        for key, (watch, filling) in list(self._watches.items()):
-            if key not in wanted or wanted[key][1] != watch.params:
-                watch.stop()
-                filling.cancel()
-                del self._watches[key]
-                self.nodes.pop(key, None)
-                self._tell(None)
-        for key in wanted.keys() - self._watches.keys():
-            path, params = wanted[key]
-            watch = Watch(self._client, path, Pod.decode, params)
+    def follow(self, daemon_sets: set[str]) -> None:
+        self._wanted = daemon_sets
+        namespaces = set(map(_namespace, daemon_sets))
+        for namespace in self._watches.keys() - namespaces:
+            watch, filling = self._watches.pop(namespace)
+            watch.stop()
+            filling.cancel()
+        for namespace in namespaces - self._watches.keys():
+            path = paths.within(paths.PODS, namespace)
+            watch = Watch(self._client, path, Pod.decode, keep=lambda pod: bool(pod.daemon_set))
+            watch.listeners.append(self._pod_changed)
             watch.start()
-            self._watches[key] = watch, asyncio.create_task(self._publish(key, watch))
+            self._watches[namespace] = watch, asyncio.create_task(self._publish_when_filled(watch))
+        self._publish()
 
     async def filled(self) -> None:
         """A watch that is dropped meanwhile counts as filled."""
         if fillings := [filling for _, filling in self._watches.values()]:
             await asyncio.wait(fillings)
 
-    async def _publish(self, key: str, watch: Watch[Pod]) -> None:
+    async def _publish_when_filled(self, watch: Watch[Pod]) -> None:
         await watch.filled.wait()
-        self.nodes[key] = Counter(pod.node for pod in watch.items.values() if pod.serves(key))
-        watch.listeners.append(partial(self._count, key))
-        self._tell(None)
+        self._publish()
 
-    def _count(self, key: str, old: Pod | None, new: Pod | None) -> None:
-        was, now = (pod.node if pod and pod.serves(key) else None for pod in (old, new))
-        if was == now:
-            return
-        ready = self.nodes[key]
-        for node, change in ((was, -1), (now, 1)):
-            if node is not None:
-                ready[node] += change
-                if not ready[node]:
-                    del ready[node]
-                self._tell(node)
+    def _publish(self) -> None:
+        before = set(self.pods)
+        for key in before - self._wanted:
+            del self.pods[key]
+        for namespace, (watch, _) in self._watches.items():
+            new = [key for key in self._wanted - before if _namespace(key) == namespace]
+            if new and watch.filled.is_set():
+                self.pods.update(by_daemon_set(new, watch.items.values()))
+        if before != self.pods.keys():
+            for listener in self.coverage_listeners:
+                listener()
 
-    def _tell(self, node: str | None) -> None:
-        for listener in self.listeners:
-            listener(node)
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        known = [pod for pod in (old, new) if pod and pod.daemon_set in self.pods]
+        before = {pod.daemon_set: set(self.pods[pod.daemon_set].tolerations) for pod in known}
+        for pod in known:
+            pods = self.pods[pod.daemon_set]
+            (pods.remove if pod is old else pods.add)(pod)
+        for key, lists in before.items():
+            if lists != self.pods[key].tolerations.keys():
+                for listener in self.toleration_listeners:
+                    listener(key)
+        if not (old and new and replace(old, version=new.version) == new):
+            for node in {pod.node for pod in known}:
+                for listener in self.node_listeners:
+                    listener(node)
+
+
+def _namespace(key: str) -> str:
+    return key.partition("/")[0]

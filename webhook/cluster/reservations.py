@@ -13,10 +13,10 @@ from msgspec import Struct
 
 from webhook.cluster import paths
 from webhook.cluster.client import METADATA_LIST, Client, Page
-from webhook.cluster.watch import Stub, Watch
-from webhook.rules.model import Rule, Spec
-from webhook.rules.names import APP
-from webhook.rules.wire import Json, Meta, dig
+from webhook.cluster.watch import PartialMetadata, Watch
+from webhook.objects.names import APP
+from webhook.objects.wire import Json, dig
+from webhook.rules.rule import Rule
 
 LIFETIME_SECONDS = 15
 """Longer than another webhook may hold the write up by default, which is 10 s."""
@@ -26,26 +26,27 @@ class Reservation(Struct, frozen=True):
     name: str
     uid: str
     generation: int
-    spec: Spec
+    spec: Json
     expires: float
 
     @classmethod
     def of(cls, rule: Rule, now: float) -> "Reservation":
         meta = rule.metadata
-        return cls(meta.name, meta.uid, meta.generation, rule.spec, now + LIFETIME_SECONDS)
+        return cls(meta.name, meta.uid, meta.generation, rule.written_spec, now + LIFETIME_SECONDS)
 
     def rule(self, name: str) -> Rule:
-        return Rule(Meta(name=name, uid=self.uid, generation=self.generation), self.spec)
+        metadata = {"name": name, "uid": self.uid, "generation": self.generation}
+        return Rule.parse({"metadata": metadata, "spec": self.spec})
 
 
-class _Book(Struct, frozen=True):
+class _Content(Struct, frozen=True):
     pending: list[Reservation] = []
     floor: int = 0
     """A resourceVersion at which every reservation dropped as stored can be seen stored."""
     floor_expires: float = 0
 
 
-class Snapshot(NamedTuple):
+class RulesRead(NamedTuple):
     rules: dict[str, Rule]
     pending: list[Reservation]
     floor: int
@@ -66,18 +67,20 @@ class Reservations:
             self._deleted = {uid: entry for uid, entry in self._deleted.items() if entry[1] > now}
             self._deleted[old.metadata.uid] = old, now + LIFETIME_SECONDS
 
-    async def read(self) -> Snapshot:
+    async def read(self) -> RulesRead:
         """In this order: what has left the reservations by the first read is in the second."""
         config_map = await self._client.find(f"{self._config_maps}/{APP}")
         try:
-            book = msgspec.json.decode(dig(config_map, "data", "reservations") or "", type=_Book)
+            content = msgspec.json.decode(
+                dig(config_map, "data", "reservations") or "", type=_Content
+            )
         except msgspec.DecodeError:
-            book = _Book()
+            content = _Content()
         now = time.time()
-        floor = book.floor if book.floor_expires > now else 0
+        floor = content.floor if content.floor_expires > now else 0
         rules = await self._stored_rules(floor)
         pending = []
-        for each in book.pending:
+        for each in content.pending:
             stored = rules.get(each.name)
             if stored and stored.metadata.uid == each.uid:
                 landed = stored.metadata.generation >= each.generation
@@ -87,13 +90,13 @@ class Reservations:
                 floor = max(floor, int(stored.version))
             elif not landed and each.expires > now:
                 pending.append(each)
-        return Snapshot(rules, pending, floor, dig(config_map, "metadata") or {"name": APP})
+        return RulesRead(rules, pending, floor, dig(config_map, "metadata") or {"name": APP})
 
-    async def write(self, snapshot: Snapshot, added: list[Reservation]) -> None:
-        """Fails with a conflict if anyone has written since `snapshot` was read."""
-        book = _Book(snapshot.pending + added, snapshot.floor, time.time() + LIFETIME_SECONDS)
-        data = {"reservations": msgspec.json.encode(book).decode()}
-        await self._client.save(self._config_maps, {"metadata": snapshot.metadata, "data": data})
+    async def write(self, read: RulesRead, added: list[Reservation]) -> None:
+        """Fails with a conflict if anyone has written since `read` was read."""
+        content = _Content(read.pending + added, read.floor, time.time() + LIFETIME_SECONDS)
+        data = {"reservations": msgspec.json.encode(content).decode()}
+        await self._client.save(self._config_maps, {"metadata": read.metadata, "data": data})
 
     async def _stored_rules(self, floor: int) -> dict[str, Rule]:
         """List names and generations only, as statuses grow with the square of the rule count."""
@@ -102,7 +105,7 @@ class Reservations:
         raw = await self._client.request("GET", paths.RULES, params=params, headers=headers)
         rules, outdated = {}, []
         for item in msgspec.json.decode(raw, type=Page).items or ():
-            meta = msgspec.json.decode(item, type=Stub).metadata
+            meta = msgspec.json.decode(item, type=PartialMetadata).metadata
             cached = self._cache.items.get(meta.name)
             if cached and cached.is_at(meta):
                 rules[meta.name] = cached

@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 
 from webhook.cluster.client import Client, Params
 from webhook.cluster.errors import ApiError, Status, backoff
-from webhook.rules.wire import Json, Meta, Wire
+from webhook.objects.wire import Json, Meta, Wire
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ Listener = Callable[[T | None, T | None], None]
 """Gets an object as it was and as it is. None means that it did not or does not exist."""
 
 
-class Whole(Struct, frozen=True):
+class Unstructured(Struct, frozen=True):
     """An object that is kept with all its fields."""
 
     key: str
@@ -40,7 +40,7 @@ class Whole(Struct, frozen=True):
     document: Json
 
     @classmethod
-    def decode(cls, raw: Raw) -> "Whole":
+    def decode(cls, raw: Raw) -> "Unstructured":
         document = msgspec.json.decode(raw, type=Json)
         meta = document["metadata"]
         key = f"{meta['namespace']}/{meta['name']}" if "namespace" in meta else meta["name"]
@@ -52,7 +52,7 @@ class _Event(Struct):
     object: Raw
 
 
-class Stub(Wire, frozen=True):
+class PartialMetadata(Wire, frozen=True):
     metadata: Meta
 
 
@@ -71,9 +71,10 @@ class Watch(Generic[T]):
         decode: Callable[[Raw], T],
         params: Params | None = None,
         all_at_once: bool = False,
+        keep: Callable[[T], bool] = lambda item: True,
     ) -> None:
         """With `all_at_once`, no one ever sees a list half applied."""
-        self._all_at_once = all_at_once
+        self._all_at_once, self._keep = all_at_once, keep
         self._client, self._path, self._decode = client, path, decode
         self.params = params or {}
         self.items: dict[str, T] = {}
@@ -176,7 +177,9 @@ class Watch(Generic[T]):
             raise ApiError(status.code, status.message)
         item = None if event.type == "BOOKMARK" else self._read(event.object)
         if item is None:
-            self._version = msgspec.json.decode(event.object, type=Stub).metadata.resource_version
+            self._version = msgspec.json.decode(
+                event.object, type=PartialMetadata
+            ).metadata.resource_version
             return
         self._version = item.version
         if event.type == "DELETED":
@@ -194,7 +197,9 @@ class Watch(Generic[T]):
 
     def _put(self, item: T) -> None:
         old = self.items.get(item.key)
-        if old is None or old.version != item.version:
+        if not self._keep(item):
+            self._drop(item.key)
+        elif old is None or old.version != item.version:
             self.items[item.key] = item
             for listener in self.listeners:
                 listener(old, item)

@@ -7,11 +7,12 @@ from webhook.cluster import paths
 from webhook.cluster.backstop import open_node
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
-from webhook.cluster.watch import Watch, Whole, named
+from webhook.cluster.watch import Unstructured, Watch, named
+from webhook.gates import backstop
+from webhook.objects.names import APP
+from webhook.objects.node import Node
+from webhook.objects.record import NO_RECORD
 from webhook.reconciler.queue import WorkQueue
-from webhook.rules import backstop
-from webhook.rules.names import APP
-from webhook.rules.node import NO_RECORD, Node
 
 _LOAD_SECONDS = 2
 """An API server looks for changed policies once a second, and compiles each change."""
@@ -20,7 +21,7 @@ _LOAD_SECONDS = 2
 class BackstopReconciler:
     def __init__(self, client: Client, caches: Caches, leads: Callable[[], bool]) -> None:
         self._client, self._caches = client, caches
-        self._policy = Watch(client, paths.ADMISSION_POLICIES, Whole.decode, named(APP))
+        self._policy = Watch(client, paths.ADMISSION_POLICIES, Unstructured.decode, named(APP))
         self._policy.listeners.append(self._policy_changed)
         self._writes = WorkQueue("ValidatingAdmissionPolicy", self._write_policy, leads)
         self._openings = WorkQueue("Node", self._open, leads)
@@ -45,7 +46,7 @@ class BackstopReconciler:
         finally:
             self._policy.stop()
 
-    def _policy_changed(self, old: Whole | None, new: Whole | None) -> None:
+    def _policy_changed(self, old: Unstructured | None, new: Unstructured | None) -> None:
         self._writes.add(APP)
         self._changed.set()
 

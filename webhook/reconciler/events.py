@@ -11,9 +11,9 @@ from webhook import metrics
 from webhook.cluster import paths
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError, backoff
-from webhook.rules.names import APP
-from webhook.rules.node import Node
-from webhook.rules.wire import Json, timestamp
+from webhook.objects.names import APP
+from webhook.objects.node import Node
+from webhook.objects.wire import Json, timestamp
 
 log = logging.getLogger(__name__)
 
@@ -66,10 +66,10 @@ class Events:
         backlog.append(_Event(node.name, node.uid, kind, reason, message, time.time_ns()))
         self._waiting.set()
 
-    async def run(self, lull: Callable[[], Awaitable[None]]) -> None:
+    async def run(self, until_calm: Callable[[], Awaitable[None]]) -> None:
         while True:
             await self._waiting.wait()
-            await lull()
+            await until_calm()
             for _ in range(_PER_SECOND // 10):
                 if backlog := self._backlogs["Warning"] or self._backlogs["Normal"]:
                     await self._send(backlog.popleft())

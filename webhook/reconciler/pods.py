@@ -1,6 +1,5 @@
 """Taking our scheduling gate off pods whose turn has come."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -9,11 +8,12 @@ from webhook.cluster.caches import Caches
 from webhook.cluster.client import STRATEGIC, Client
 from webhook.cluster.nodes import read_node
 from webhook.cluster.watch import Watch
+from webhook.gates.evaluate import evaluate, no_room
+from webhook.gates.pod_order import awaits_labels, pod_may_go
+from webhook.objects import names
+from webhook.objects.node import Node
+from webhook.objects.pod import UNGATE, Pod
 from webhook.reconciler.queue import WorkQueue
-from webhook.rules import names
-from webhook.rules.agents import UNGATE, Pod
-from webhook.rules.node import Node
-from webhook.rules.state import World, awaits_labels, evaluate, pod_may_go
 
 _WRITERS = 8
 
@@ -62,7 +62,7 @@ class PodReconciler:
         owner = self._caches.daemon_sets.items.get(pod.daemon_set)
         if owner and awaits_labels(graph, owner, node):
             return False
-        verdicts = evaluate(graph, node, World(time.time(), self._caches.ready_pods.nodes))
+        verdicts = evaluate(graph, node, self._caches.observe(), no_room)
         return pod_may_go(graph, pod.daemon_set, node, verdicts)
 
     async def _ungate(self, key: str) -> None:

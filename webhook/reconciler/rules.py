@@ -8,13 +8,13 @@ from webhook import metrics
 from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import JSON_PATCH, Client
+from webhook.fleet.rule_status import rule_status
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.names import FINALIZER
+from webhook.objects.wire import Json
 from webhook.reconciler.nodes import NodeReconciler
 from webhook.reconciler.queue import WorkQueue
-from webhook.rules.agents import DaemonSet
-from webhook.rules.model import Rule, StoredStatus
-from webhook.rules.names import FINALIZER
-from webhook.rules.status import rule_status
-from webhook.rules.wire import Json
+from webhook.rules.rule import Rule, StoredStatus
 
 _STATUS_INTERVAL_SECONDS = 2
 _TICK_SECONDS = 0.1
@@ -43,14 +43,14 @@ class RuleReconciler:
         if not (old and new and old.tolerations == new.tolerations):
             self.everything_changed()
 
-    async def run(self, lull: Callable[[], Awaitable[None]]) -> None:
+    async def run(self, until_calm: Callable[[], Awaitable[None]]) -> None:
         self.everything_changed()
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._queue.run(workers=1))
                 while True:
                     await asyncio.sleep(_TICK_SECONDS)
-                    await lull()
+                    await until_calm()
                     self._queue_what_is_due()
         finally:
             metrics.forget_fleet()
@@ -58,28 +58,27 @@ class RuleReconciler:
     def _queue_what_is_due(self) -> None:
         rules, now = self._caches.rules.items, time.monotonic()
         metrics.rules_total.set(len(rules))
-        self._due |= self._nodes.ledger.take_touched()
+        self._due |= self._nodes.planner.counts.take_touched()
         self._due &= rules.keys()
-        for name in list(self._due) if self._nodes.complete else ():
+        for name in list(self._due) if self._nodes.sweep.complete else ():
             if self._next_write.get(name, 0) <= now or name in self._caches.graph.leaving:
                 self._due.remove(name)
                 self._queue.add(name)
 
     async def _update(self, name: str) -> None:
-        rule, ledger = self._caches.rules.items.get(name), self._nodes.ledger
+        rule, counts = self._caches.rules.items.get(name), self._nodes.planner.counts
         if rule is None:
             return
-        if not self._nodes.complete:
+        if not self._nodes.sweep.complete:
             self._due.add(name)
             return
         graph, finalizers = self._caches.graph, rule.metadata.finalizers
         path = paths.of(paths.RULES, name)
         if name in graph.leaving:
-            if FINALIZER in finalizers and not ledger.counts[name]["traces"]:
+            if FINALIZER in finalizers and not counts.by_rule[name]["traces"]:
                 await self._client.patch(path, rule.finalizer_patch(present=False))
             return
-        nodes, daemon_sets = self._caches.nodes.items, self._caches.daemon_sets.items
-        status = rule_status(graph, rule, ledger, nodes, daemon_sets, time.time())
+        status = rule_status(self._caches.snapshot, rule, counts, time.time())
         _report(rule, status)
         if FINALIZER not in finalizers and not rule.deleting:
             await self._client.patch(path, rule.finalizer_patch(present=True))

@@ -1,1 +1,1 @@
-"""The pure core. It does no I/O, and the time is always passed in."""
+"""Rules and the policy: their fields, their order, and whether they may be stored."""

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from webhook.objects.taints import Gate
 from webhook.rules import digraph
-from webhook.rules.model import Rule
-from webhook.rules.taints import Gate
+from webhook.rules.rule import Rule
 
 GateSet = int
 """One bit for each gate, which keeps the closure of a large graph linear in its edges."""

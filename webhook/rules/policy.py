@@ -7,11 +7,12 @@ from functools import cached_property
 import msgspec
 from msgspec import field
 
-from webhook.rules import syntax
-from webhook.rules.model import Rule
-from webhook.rules.selectors import Selector
-from webhook.rules.wire import Meta, Wire
-from webhook.rules.wording import listing, quoted
+from webhook.messages.fault import Fault
+from webhook.messages.wording import listing, quoted
+from webhook.objects import syntax
+from webhook.objects.selectors import Selector
+from webhook.objects.wire import Meta, Wire
+from webhook.rules.rule import Rule
 
 
 class TolerationPolicy(Wire, frozen=True):
@@ -40,41 +41,42 @@ class PolicySpec(Wire, frozen=True):
     selector_keys: tuple[SelectorKeys, ...] = ()
     node_aliases: tuple[AliasPool, ...] = ()
 
-    def faults(self) -> Iterator[str]:
+    def faults(self) -> Iterator[Fault]:
         for index, level in enumerate(self.selector_keys):
             for key in level.keys:
                 if not syntax.is_label_key(key):
-                    yield (
-                        f"spec.selectorKeys[{index}].keys: {quoted(key)} is not a valid label "
-                        f"key. {syntax.WORD_ADVICE}"
-                    )
+                    cause = f"{quoted(key)} is not a valid label key"
+                    yield Fault(f"spec.selectorKeys[{index}].keys", cause, syntax.WORD_ADVICE)
         for index, pool in enumerate(self.node_aliases):
             where = f"spec.nodeAliases[{index}]"
             yield from syntax.selector_faults(f"{where}.nodeSelector", pool.node_selector)
             for name in pool.names:
                 if not (name and syntax.is_label_value(name)):
-                    yield f"{where}.names: {quoted(name)} cannot be a label. {syntax.WORD_ADVICE}"
+                    cause = f"{quoted(name)} cannot be a label"
+                    yield Fault(f"{where}.names", cause, syntax.WORD_ADVICE)
         uses = Counter(name for pool in self.node_aliases for name in pool.names)
         for name in (name for name, count in uses.items() if count > 1):
-            yield f"spec.nodeAliases: {quoted(name)} is listed more than once. Keep one."
+            yield Fault("spec.nodeAliases", f"{quoted(name)} is listed more than once", "Keep one.")
 
-    def violations(self, rule: Rule) -> Iterator[str]:
+    def violations(self, rule: Rule) -> Iterator[Fault]:
         """Where `rule` goes against `selectorKeys`."""
         if not self.selector_keys:
             return
         allowed = {level.priority: level.keys for level in self.selector_keys}
         priority = rule.spec.priority
         if priority not in allowed:
-            yield (
-                f"spec.priority: the policy does not list priority {priority}. "
-                f"Use one of {listing(map(str, allowed), 10)}, or add it to selectorKeys."
+            yield Fault(
+                "spec.priority",
+                f"the policy does not list priority {priority}",
+                f"Use one of {listing(map(str, allowed), 10)}, or add it to selectorKeys.",
             )
             return
         for key in rule.spec.node_selector.allowed:
             if key not in allowed[priority]:
-                yield (
-                    f"spec.nodeSelector: the policy does not allow {quoted(key)} at priority "
-                    f"{priority}. Use {listing(allowed[priority], 10)}, or another priority."
+                yield Fault(
+                    "spec.nodeSelector",
+                    f"the policy does not allow {quoted(key)} at priority {priority}",
+                    f"Use {listing(allowed[priority], 10)}, or another priority.",
                 )
 
 

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from webhook.cluster import paths
 from webhook.cluster.client import MERGE, STRATEGIC, Client
 from webhook.cluster.errors import ApiError, backoff
-from webhook.cluster.watch import Watch, Whole
-from webhook.rules.names import NOT_READY
-from webhook.rules.wire import Json, dig, timestamp
+from webhook.cluster.watch import Unstructured, Watch
+from webhook.objects.names import NOT_READY
+from webhook.objects.wire import Json, dig, timestamp
 
 
 def as_kubelet(node: str) -> dict[str, str]:
@@ -43,7 +43,7 @@ def node_document(name: str, labels: Mapping[str, str]) -> Json:
 class Kubelets:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self.pods = Watch(client, paths.PODS, Whole.decode)
+        self.pods = Watch(client, paths.PODS, Unstructured.decode)
         self.pods.listeners.append(self._pod_changed)
         self.start_time: Callable[[Json], float | None] = lambda pod: 0
         """How long a pod takes to become Ready. With None it runs, but stays unready."""
@@ -60,7 +60,7 @@ class Kubelets:
     async def adopt_new_nodes(self) -> None:
         """From now on, bring up each node that someone else creates."""
         created: asyncio.Queue[Json] = asyncio.Queue()
-        nodes = Watch(self._client, paths.NODES, Whole.decode)
+        nodes = Watch(self._client, paths.NODES, Unstructured.decode)
         await nodes.catch_up()
         nodes.listeners.append(
             lambda old, new: created.put_nowait(new.document) if new and not old else None
@@ -121,7 +121,7 @@ class Kubelets:
         headers = {**as_kubelet(pod["spec"]["nodeName"]), "Content-Type": MERGE}
         await self._client.request("PATCH", f"{_path(pod)}/status", patch, headers=headers)
 
-    def _pod_changed(self, old: Whole | None, new: Whole | None) -> None:
+    def _pod_changed(self, old: Unstructured | None, new: Unstructured | None) -> None:
         if new and dig(new.document, "spec", "nodeName"):
             meta = new.document["metadata"]
             chore = meta["uid"], "deletionTimestamp" in meta

@@ -12,8 +12,8 @@ import aiohttp
 
 from webhook import MANIFESTS
 from webhook.cluster import paths
-from webhook.cluster.watch import Watch, Whole, named
-from webhook.rules.names import APP, NAMESPACE
+from webhook.cluster.watch import Unstructured, Watch, named
+from webhook.objects.names import APP, NAMESPACE
 from webhook.sandbox.balancer import Address, Balancer
 from webhook.sandbox.controlplane import ControlPlane
 from webhook.sandbox.processes import Process, until
@@ -97,7 +97,7 @@ class Product:
             await asyncio.gather(*(replica.probe() for replica in self.replicas))
             await asyncio.sleep(0.5)
 
-    def deployment_changed(self, _: Whole | None, new: Whole | None) -> None:
+    def deployment_changed(self, _: Unstructured | None, new: Unstructured | None) -> None:
         if new is None or new.document["spec"]["replicas"] == 0:
             for replica in self.replicas:
                 replica.process.send(signal.SIGTERM)
@@ -114,7 +114,7 @@ async def installed(plane: ControlPlane, apply: bool = True) -> AsyncIterator[Pr
     kubeconfig = plane.write_kubeconfig(APP, token.out.strip())
     product = Product(plane, service["spec"]["clusterIP"], kubeconfig)
     deployments = paths.within(paths.DEPLOYMENTS, NAMESPACE)
-    deployment = Watch(plane.client, deployments, Whole.decode, named(APP))
+    deployment = Watch(plane.client, deployments, Unstructured.decode, named(APP))
     deployment.listeners.append(product.deployment_changed)
     deployment.start()
     try:

@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterator
 
 from webhook import MANIFESTS
-from webhook.cluster import paths, survey
-from webhook.rules import tolerations
-from webhook.rules.taints import untolerated
-from webhook.rules.wire import Json
+from webhook.cluster import paths, snapshot
+from webhook.gates import tolerations
+from webhook.objects.taints import untolerated
+from webhook.objects.wire import Json
 from webhook.sandbox.controlplane import ControlPlane, Result
 from webhook.sandbox.kubelets import Kubelets, node_document
 from webhook.sandbox.processes import until
@@ -35,10 +35,10 @@ class Story:
 
     async def apply_example(self) -> Result:
         async def tolerated() -> bool:
-            graph = await survey.read_graph(self._plane.client)
+            graph = await snapshot.read_graph(self._plane.client)
             return len(graph.rules) == len(_GATES) and not any(
                 untolerated(each.tolerations, tolerations.needs(graph, key))
-                for key, each in (await survey.read_daemon_sets(self._plane.client)).items()
+                for key, each in (await snapshot.read_daemon_sets(self._plane.client)).items()
             )
 
         result = await self._plane.kubectl("apply", "-f", EXAMPLE)

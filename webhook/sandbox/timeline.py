@@ -10,9 +10,9 @@ from msgspec import Raw
 from webhook.cluster import paths
 from webhook.cluster.client import Client
 from webhook.cluster.watch import Watch
-from webhook.rules.agents import PodDocument, decode_pod
-from webhook.rules.node import Node
-from webhook.rules.taints import is_ours
+from webhook.objects.node import Node
+from webhook.objects.pod import PodDocument, decode_pod
+from webhook.objects.taints import is_ours
 
 
 class Moment(NamedTuple):
@@ -97,7 +97,7 @@ def _stages(seen: _SeenPod | None) -> set[str]:
     stages = {
         "gated": pod.gated,
         "bound": pod.spec.node_name,
-        "ready": not pod.trouble,
+        "ready": pod.ready,
         "deleted": pod.metadata.deletion_timestamp,
     }
     return {stage for stage, reached in stages.items() if reached}

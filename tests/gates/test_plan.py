@@ -1,0 +1,146 @@
+import pytest
+from msgspec.structs import replace
+
+from tests.builders import (
+    NOW,
+    POOL,
+    gate,
+    graph,
+    node,
+    observed,
+    reconcile,
+    reporting,
+    rule,
+    taint,
+    verdicts_of,
+)
+from webhook.gates import plan
+from webhook.objects import names
+from webhook.objects.record import Hold, Record
+
+ONCE = {"enforcementMode": "bootstrap-only"}
+FOREIGN = {
+    "key": "dedicated",
+    "value": "x",
+    "effect": "NoExecute",
+    "timeAdded": "2020-01-01T00:00:00Z",
+}
+
+
+def test_gates_that_open_together_make_one_patch_with_their_marks():
+    rules = graph(rule("a", **ONCE), rule("b", "a", **ONCE), rule("c", "b"))
+    due = reporting(reconcile(rules, node(taints=[FOREIGN])), a="True", b="True")
+    patch = plan.merge_patch(due, reconcile(rules, due))
+    assert patch["spec"] == {"taints": [FOREIGN, taint("c")]}
+    assert patch["metadata"]["labels"] == {"active.readiness.k8s.io/c": "true"}
+    assert patch["metadata"]["annotations"][names.MARK_PREFIX + "uid-a"] == '{"rule-name":"a"}'
+    assert names.MARK_PREFIX + "uid-b" in patch["metadata"]["annotations"]
+
+
+def test_a_pass_marks_each_bootstrap_rule_of_the_gate_that_selects_the_node():
+    rules = graph(
+        rule("base", key="g", **ONCE),
+        rule("zone", key="g", priority=1),
+        rule("other", key="g", select={"pool": "cpu"}, **ONCE),
+    )
+    assert list(reconcile(rules, node(g="True")).marks) == [names.MARK_PREFIX + "uid-base"]
+
+
+def test_a_waiver_writes_no_mark():
+    rules = graph(rule("base", key="g", **ONCE), rule("waiver", key="g", priority=1, suspend=True))
+    assert reconcile(rules, node()) == node()
+
+
+def test_a_handover_leaves_a_held_node_exactly_as_it_is():
+    held = reconcile(graph(rule("base", key="g")), node())
+    after = graph(rule("base", key="g", deleting=True), rule("zone", key="g", priority=1, age=-5))
+    assert reconcile(after, held) == held
+
+
+def test_a_deleted_rule_takes_its_traces_along():
+    finished = reconcile(graph(rule("a", **ONCE)), node(a="True"))
+    gone = graph(rule("a", deleting=True, **ONCE))
+    assert reconcile(gone, finished) == node(a="True")
+    assert reconcile(gone, node(taints=[taint("a")])).taints == {}
+
+
+def test_a_taint_that_we_never_held_stays():
+    assert reconcile(graph(rule("a")), subject := node(labels={}, taints=[taint("a")])) == subject
+
+
+@pytest.mark.parametrize(
+    "forged",
+    [
+        '{"held":{"dedicated:NoExecute":{"since":1}}}',
+        "junk",
+        '{"held":{"readiness.k8s.io/a:NoSchedule":{"since":%s}}}' % ("9" * 400),
+        '{"held":7}',
+        "[" * 99999,
+    ],
+)
+def test_a_forged_record_removes_nothing_foreign(forged):
+    subject = node(labels={}, taints=[FOREIGN], annotations={names.RECORD: forged})
+    assert list(reconcile(graph(), subject).taints) == ["dedicated:NoExecute"]
+
+
+@pytest.mark.parametrize("by_admin", [False, True])
+def test_only_our_own_cordon_is_undone(by_admin):
+    rules = graph(rule("a", cordon=True))
+    sick = reconcile(rules, replace(node(age=5000), unschedulable=by_admin))
+    assert sick.unschedulable
+    assert reconcile(rules, reporting(sick, a="True")).unschedulable is by_admin
+    assert plan.cleaned(sick, []).unschedulable is by_admin
+
+
+def test_a_joining_node_is_not_cordoned():
+    assert not reconcile(graph(rule("a", cordon=True)), node()).unschedulable
+
+
+def test_an_unprotected_gate_is_recorded_but_not_yet_placed():
+    seen = observed(NOW, unsafe={gate("a", "NoExecute")})
+    result = reconcile(graph(rule("a", effect="NoExecute")), node(), seen)
+    assert (result.taints, list(result.record.held)) == ({}, [gate("a", "NoExecute")])
+
+
+def test_admission_adds_no_label_and_removes_nothing():
+    rules = graph(rule("a"), rule("b", "a"))
+    born = replace(node(taints=[taint("a")], a="True"), created=None)
+    result = plan.admitted(born, verdicts_of(rules, born, observed(NOW)), observed(NOW))
+    assert list(result.taints) == [gate("a"), gate("b")]
+    assert result.labels == born.labels
+
+
+def test_cleaning_leaves_no_trace():
+    rules = graph(rule("a", **ONCE), rule("b", "a"))
+    used = reconcile(
+        rules, node(labels={**POOL, names.ALIAS_LABEL: "ada"}, taints=[FOREIGN], a="True")
+    )
+    assert plan.cleaned(used, []) == node(taints=[FOREIGN], a="True")
+
+
+def test_the_stored_record_of_the_first_release_opens_whole():
+    text = (
+        '{"held":{"readiness.k8s.io/a:NoSchedule":{"since":5,"joining":true,"adopted":true},'
+        '"readiness.k8s.io/b:NoSchedule":{"since":6,"cordon":true}},'
+        '"passed":["readiness.k8s.io/b:NoSchedule"],"cordoned":true}'
+    )
+    record = node(annotations={names.RECORD: text}).record
+    held = {gate("a"): Hold(5, joining=True, adopted=True), gate("b"): Hold(6, cordon=True)}
+    assert record == Record(held, (gate("b"),), cordoned=True)
+    assert record.encode() == text
+
+
+def test_a_forged_time_that_no_clock_can_hold_is_not_believed():
+    forged = '{"held":{"readiness.k8s.io/a:NoSchedule":{"since":' + "9" * 400 + "}}}"
+    assert node(annotations={names.RECORD: forged}).record == Record()
+
+
+def test_being_called_again_for_one_create_changes_nothing():
+    def admit(sent):
+        born = plan.newborn(sent, NOW)
+        return plan.admitted(
+            born, verdicts_of(graph(rule("a")), born, observed(NOW)), observed(NOW)
+        )
+
+    once = admit(node())
+    assert admit(once) == once

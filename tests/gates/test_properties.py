@@ -1,0 +1,177 @@
+"""Random rule sets, admitted as the webhook would admit them, and a node that joins under them."""
+
+import msgspec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from tests.builders import (
+    NOW,
+    WILDCARD,
+    daemon_set,
+    graph,
+    node,
+    observed,
+    reconcile,
+    rule,
+    verdicts_of,
+)
+from webhook.gates import plan
+from webhook.gates.pod_order import pod_may_go
+from webhook.gates.tolerations import inject
+from webhook.objects.taints import untolerated
+from webhook.objects.wire import timestamp
+from webhook.rules.policy import PolicySpec
+from webhook.rules.validation import may_clash, validate_rule
+
+SELECTORS = [{"os": "linux"}, {"pool": "gpu"}, {"pool": "cpu"}, {"zone": "a"}]
+AGENTS = [f"agent{n}" for n in range(6)]
+labels = st.fixed_dictionaries(
+    {"os": st.just("linux"), "pool": st.sampled_from(["gpu", "cpu"]), "zone": st.sampled_from("ab")}
+)
+rarely = st.sampled_from([False] * 7 + [True])
+
+
+@st.composite
+def admitted_rules(draw):
+    names = [f"r{n}" for n in range(draw(st.integers(2, 9)))]
+    rules = graph()
+    for name in names:
+        spec = {
+            "key": draw(st.sampled_from([name, name, *names])),
+            "effect": "NoExecute" if draw(rarely) else "NoSchedule",
+            "select": draw(st.sampled_from([SELECTORS[0], *SELECTORS])),
+            "agents": draw(st.lists(st.sampled_from(AGENTS), min_size=1, max_size=2, unique=True)),
+            "enforcementMode": draw(st.sampled_from(["continuous", "bootstrap-only"])),
+            "priority": draw(st.integers(0, 2)),
+            "suspend": draw(rarely),
+            "dryRun": draw(rarely),
+            "expiresAt": timestamp(NOW - 1) if draw(rarely) else None,
+        }
+        after = draw(st.lists(st.sampled_from([*names, "*"]), max_size=3, unique=True))
+        # A refused rule comes back with a gate of its own and no dependency, so no name is missing.
+        for candidate in (rule(name, *after, **spec), rule(name, **{**spec, "key": f"own-{name}"})):
+            if not validate_rule(candidate, rules, rules.with_rule(candidate), PolicySpec()).faults:
+                rules = rules.with_rule(candidate)
+                break
+    return rules
+
+
+def plain_upstream(rules, subject):
+    """The definition in the docs, written without the graph's help."""
+    live = list(rules.in_force.values())
+
+    def closure(start, direct):
+        found, queue = set(), list(direct(start))
+        while queue:
+            if (gate := queue.pop()) not in found:
+                found.add(gate)
+                queue += [each for other in live if other.gate == gate for each in direct(other)]
+        return found
+
+    def named(each):
+        return {rules.rules[name].gate for name in each.dependencies}
+
+    starred = {each.gate for each in live if each.runs_last}
+    late = starred | {each.gate for each in live if closure(each, named) & starred}
+    early = {each.gate for each in live} - late
+    return closure(subject, lambda each: named(each) | (early if each.runs_last else set()))
+
+
+def admit(rules, subject):
+    return plan.admitted(subject, verdicts_of(rules, subject, observed(NOW)), observed(NOW))
+
+
+@settings(max_examples=500)
+@given(
+    admitted_rules(), labels, st.sets(st.sampled_from(AGENTS)), st.randoms(use_true_random=False)
+)
+def test_every_node_finishes_and_nothing_starts_before_its_upstream(rules, labels, wild, random):
+    tolerations = {
+        f"agents/{name}": inject(rules, daemon_set(name, *[WILDCARD] * (name in wild))).tolerations
+        for name in AGENTS
+    }
+    ready = {key: set() for key in tolerations}
+    subject = replace(admit(rules, replace(node(labels=labels), created=None)), created=NOW)
+    governors = {step.rule.gate: step.rule for step in rules.governing(labels)}
+    upstream = {gate: plain_upstream(rules, each) for gate, each in governors.items()}
+    assert set(subject.taints) == {
+        gate for gate, each in governors.items() if not each.spec.suspend
+    }
+
+    while True:
+        seen = observed(NOW, ready)
+        before, subject = subject, reconcile(rules, subject, seen)
+        assert subject.taints.keys() <= before.taints.keys()
+        for lifted in before.taints.keys() - subject.taints.keys():
+            assert not upstream[lifted] & subject.taints.keys()
+        verdicts = verdicts_of(rules, subject, seen)
+        startable = [
+            key
+            for key in rules.listed_by
+            if not ready[key]
+            and not untolerated(tolerations[key], subject.taints.values())
+            and pod_may_go(rules, key, subject, verdicts)
+        ]
+        if not startable:
+            break
+        for key in startable:
+            served = [each.gate for each in rules.listed_by[key] if each.gate in governors]
+            assert not served or any(
+                governors[gate].spec.suspend or not upstream[gate] & subject.taints.keys()
+                for gate in served
+            )
+        ready[random.choice(startable)].add("n")
+    assert subject.taints == {}
+    assert subject.labels == node(labels=labels).labels
+
+
+@given(admitted_rules())
+def test_upstream_agrees_with_its_definition_and_is_never_circular(rules):
+    for name, each in rules.in_force.items():
+        expected = plain_upstream(rules, each) & rules.gates.keys()
+        assert set(rules.members(rules.position[name].upstream)) == expected
+        assert each.gate not in expected
+        assert all(rules.depth(r) < rules.depth(each) for g in expected for r in rules.gates[g])
+
+
+@given(admitted_rules(), labels, st.sampled_from([0, 5000]))
+def test_mutating_a_node_twice_equals_mutating_it_once(rules, labels, age):
+    once = admit(rules, replace(node(labels=labels), created=None))
+    assert admit(rules, once) == once
+    reconciled = reconcile(rules, node(labels=labels, age=age))
+    assert reconcile(rules, reconciled) == reconciled
+
+
+@given(admitted_rules(), admitted_rules(), st.sampled_from(AGENTS))
+def test_mutating_a_daemon_set_twice_equals_mutating_it_once(earlier, rules, name):
+    def stored(injection):
+        return daemon_set(name, *msgspec.to_builtins(injection.tolerations), added=injection.added)
+
+    manifest = daemon_set(name, {"key": "own", "operator": "Exists"})
+    old = stored(inject(earlier, manifest))
+    assert stored(inject(earlier, old)) == old
+    once = stored(inject(rules, manifest, old, same_template=True))
+    assert stored(inject(rules, once, old, same_template=True)) == once
+    assert stored(inject(rules, manifest, once, same_template=True)) == once
+
+
+small_rules = st.builds(
+    lambda name, key, after, dry: rule(name, *after, key=key, dryRun=dry),
+    st.sampled_from("abcdefghij"),
+    st.sampled_from("abcdefghijkl"),
+    st.lists(st.sampled_from("abcdefghij"), max_size=2, unique=True),
+    rarely,
+)
+
+
+@given(st.lists(small_rules, min_size=4, max_size=8, unique_by=lambda each: each.name))
+def test_leaving_out_the_rules_that_cannot_clash_changes_no_verdict(rules):
+    gates, whole = may_clash(rules), graph()
+    for each in rules:
+        part = graph(*(r for r in whole.rules.values() if {r.gate, each.gate} <= gates))
+        full, short = (
+            validate_rule(each, g, g.with_rule(each), PolicySpec()) for g in (whole, part)
+        )
+        assert (len(full.faults), len(full.warnings)) == (len(short.faults), len(short.warnings))
+        whole = whole if full.faults else whole.with_rule(each)

@@ -1,0 +1,69 @@
+"""One look at a cluster, for commands that run once. Unlike a watch, it fails when a read does."""
+
+import asyncio
+import time
+from collections.abc import Collection
+
+from webhook.cluster import paths
+from webhook.cluster.client import Client
+from webhook.fleet.snapshot import Snapshot, pods_to_watch
+from webhook.objects import names
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.node import Node
+from webhook.objects.pod import DaemonSetPods, Pod, by_daemon_set
+from webhook.rules.graph import Graph
+from webhook.rules.rule import Rule
+
+
+async def read_graph(client: Client) -> Graph:
+    return Graph([Rule.decode(raw) async for raw in client.items(paths.RULES)], time.time())
+
+
+async def read_nodes(client: Client) -> dict[str, Node]:
+    return {(node := Node.decode(raw)).name: node async for raw in client.items(paths.NODES)}
+
+
+async def read_daemon_sets(client: Client) -> dict[str, DaemonSet]:
+    found = [DaemonSet.decode(raw) async for raw in client.items(paths.DAEMON_SETS)]
+    return {each.key: each for each in found}
+
+
+async def read_gated_pods(client: Client) -> list[Pod]:
+    params = {"labelSelector": names.GATED_LABEL}
+    return [Pod.decode(raw) async for raw in client.items(paths.PODS, params)]
+
+
+async def read_pods_for(client: Client, node: str) -> list[Pod]:
+    """Those on the node, and those that are meant for it but not bound."""
+    pods = [
+        Pod.decode(raw)
+        for bound_to in (node, "")
+        async for raw in client.items(paths.PODS, {"fieldSelector": f"spec.nodeName={bound_to}"})
+    ]
+    return [pod for pod in pods if pod.node == node]
+
+
+async def read_pods_of(client: Client, daemon_sets: Collection[str]) -> dict[str, DaemonSetPods]:
+    """The API server reads a whole namespace for any list of pods, so list each just once."""
+    pods = [
+        pod
+        for namespace in {key.partition("/")[0] for key in daemon_sets}
+        async for raw in client.items(paths.within(paths.PODS, namespace))
+        if (pod := Pod.decode(raw)).daemon_set in daemon_sets
+    ]
+    return by_daemon_set(daemon_sets, pods)
+
+
+async def read_snapshot(client: Client) -> Snapshot:
+    graph = await read_graph(client)
+    nodes, daemon_sets = await asyncio.gather(read_nodes(client), read_daemon_sets(client))
+    watched = pods_to_watch(graph.rules.values()) & daemon_sets.keys()
+    return Snapshot(graph, nodes, daemon_sets, await read_pods_of(client, watched))
+
+
+async def read_snapshot_of(client: Client, node: Node) -> Snapshot:
+    """As if `node` were the only one."""
+    graph, daemon_sets, pods = await asyncio.gather(
+        read_graph(client), read_daemon_sets(client), read_pods_for(client, node.name)
+    )
+    return Snapshot(graph, {node.name: node}, daemon_sets, by_daemon_set(daemon_sets, pods))

@@ -1,0 +1,1 @@
+"""What takes the whole fleet to know: counts, budgets, aliases and each rule's status."""

@@ -1,0 +1,127 @@
+"""A rule's status, as a function of the cluster and the counts."""
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from webhook.fleet.counts import FleetCounts
+from webhook.fleet.snapshot import Snapshot
+from webhook.gates import forecast
+from webhook.gates.tolerations import injects, to_tolerate
+from webhook.gates.verdict import State, Verdict
+from webhook.messages.wording import listing
+from webhook.objects.node import Node
+from webhook.objects.taints import Toleration, evicts
+from webhook.objects.wire import Json, timestamp
+from webhook.rules import validation
+from webhook.rules.rule import Rule
+
+EVALUATIONS_SHOWN = 20
+
+
+class Soundness(NamedTuple):
+    ready: bool
+    reason: str
+    message: str
+
+
+def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
+    graph, daemon_sets = snapshot.graph, snapshot.daemon_sets
+    if rule.defects:
+        return Soundness(False, "Invalid", f"The rule is not enforced. {rule.defects[0]}")
+    if rule.expires <= graph.now:
+        return Soundness(True, "Expired", "The rule has expired and governs no node.")
+    graph = graph.trials.get(rule.name, graph)
+    if rule.name in graph.in_force:
+        if cyclic := graph.cyclic(rule):
+            cycle = validation.cycle_fault("is on", graph.cycle(rule, cyclic[0]))
+            return Soundness(False, "Cycle", f"The rule {cycle}")
+        if older := [each.name for each in graph.rivals(rule) if each.precedence < rule.precedence]:
+            conflict = validation.conflict_fault(rule, older)
+            return Soundness(
+                False, "Conflict", f"The rule {conflict} Until then the older governs."
+            )
+    if missing := graph.missing(rule):
+        return Soundness(
+            False, "MissingDependency", f"The rule {validation.missing_fault(missing)}"
+        )
+    if absent := [each.key for each in rule.spec.daemon_sets if each.key not in daemon_sets]:
+        message = f"DaemonSet {listing(absent)} does not exist. Create it, or correct daemonSets."
+        return Soundness(False, "MissingDaemonSet", message)
+    if exposed := _would_evict(snapshot, rule):
+        message = (
+            f"The taint is added to no running node, as it would evict {listing(exposed)}. "
+            "Give that DaemonSet its rule's status.tolerations."
+        )
+        return Soundness(False, "AwaitingTolerations", message)
+    if rule.spec.dry_run:
+        return Soundness(True, "DryRun", "The rule only reports, in status.dryRunResults.")
+    if rule.spec.suspend:
+        return Soundness(True, "Suspended", "The rule's gate is open.")
+    if rule.deleting:
+        dependents = listing(graph.dependents(rule.name)) or "none"
+        return Soundness(True, "Terminating", f"The rule stays for its dependents: {dependents}.")
+    return Soundness(True, "Enforced", "The rule is in force.")
+
+
+def _would_evict(snapshot: Snapshot, rule: Rule) -> list[str]:
+    """A dry-run rule adds no tolerations, so name only the DaemonSets that never would get any."""
+    trial = snapshot.graph.trials.get(rule.name) if evicts(rule.gate) else None
+    if trial is None:
+        return snapshot.at_risk.get(rule.gate, [])
+    keys = replace(snapshot, graph=trial).at_risk.get(rule.gate, [])
+    return [key for key in keys if not injects(trial, key)]
+
+
+def node_counts(rule: Rule, fleet: FleetCounts) -> dict[str, int]:
+    counts = fleet.by_rule[rule.name]
+    by_state = {state.lower(): counts[state] for state in State}
+    return {"selected": counts["selected"], **by_state, "overdue": counts["overdue"]}
+
+
+def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) -> Json:
+    """The same facts give the same status, times included, so an unchanged one is not written."""
+    graph, nodes = snapshot.graph, snapshot.nodes
+    ready, reason, message = soundness(snapshot, rule)
+    was = rule.status.ready
+    since = was.since if was.status == str(ready) else None
+    status: Json = {
+        "observedGeneration": rule.metadata.generation,
+        "depth": graph.depth(rule),
+        "nodes": node_counts(rule, fleet),
+        "conditions": [
+            {
+                "type": "Ready",
+                "status": str(ready),
+                "reason": reason,
+                "message": message,
+                "observedGeneration": rule.metadata.generation,
+                "lastTransitionTime": timestamp(since or now),
+            }
+        ],
+    }
+    if rule.go_signal:
+        status["activeSelector"] = f"{rule.go_signal}=true"
+    placed = graph.trials.get(rule.name, graph)
+    if rule.name in placed.in_force:
+        gates = dict.fromkeys(taint.gate for taint in to_tolerate(placed, rule))
+        status["tolerations"] = msgspec.to_builtins([Toleration.of(gate) for gate in gates])
+    if rule.name in graph.trials:
+        status["dryRunResults"] = forecast.dry_run_results(rule, fleet.by_rule[rule.name])
+    if held := fleet.held_longest(rule, EVALUATIONS_SHOWN):
+        status["nodeEvaluations"] = [_evaluation(nodes[name], verdict) for name, verdict in held]
+    return status
+
+
+def _evaluation(node: Node, verdict: Verdict) -> Json:
+    assert verdict.hold
+    return {
+        "nodeName": node.name,
+        "taintStatus": "Present" if verdict.rule.gate in node.taints else "Absent",
+        "lastEvaluationTime": timestamp(verdict.hold.since),
+        "conditionResults": [
+            {**msgspec.to_builtins(each), "currentStatus": each.status_on(node)}
+            for each in verdict.rule.conditions.conditions
+        ],
+    }

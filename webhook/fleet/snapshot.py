@@ -1,0 +1,37 @@
+"""The cluster as it is known at one moment, from the server's caches or from one reading."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from msgspec import Struct
+
+from webhook.gates import no_execute
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.node import Node
+from webhook.objects.pod import DaemonSetPods
+from webhook.objects.taints import Gate, evicts
+from webhook.rules.graph import Graph
+from webhook.rules.rule import Rule
+from webhook.signals.signal import Observations
+
+
+class Snapshot(Struct, frozen=True, dict=True):
+    graph: Graph
+    nodes: Mapping[str, Node]
+    daemon_sets: Mapping[str, DaemonSet]
+    pods: Mapping[str, DaemonSetPods]
+
+    @cached_property
+    def at_risk(self) -> dict[Gate, list[str]]:
+        return no_execute.at_risk(self.graph, self.daemon_sets, self.pods)
+
+    def observe(self, now: float) -> Observations:
+        return Observations(now, self.daemon_sets, self.pods, self.at_risk)
+
+
+def pods_to_watch(rules: Collection[Rule]) -> set[str]:
+    """The DaemonSets whose pods decide a rule, or could be evicted by one."""
+    keys = {key for rule in rules for key in rule.watched_daemon_sets}
+    if any(evicts(rule.gate) for rule in rules):
+        keys.update(each.key for rule in rules for each in rule.spec.daemon_sets)
+    return keys

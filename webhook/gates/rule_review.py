@@ -1,0 +1,80 @@
+"""The verdict and the warnings on a rule that is being written, for the webhook and `check`."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from webhook.gates import backstop, tolerations
+from webhook.gates.forecast import will
+from webhook.messages.fault import Outcome
+from webhook.messages.wording import listing, quoted
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.taints import untolerated
+from webhook.rules.graph import Graph
+from webhook.rules.policy import PolicySpec
+from webhook.rules.rule import Rule
+from webhook.rules.validation import missing_fault, validate_rule
+
+
+class Surroundings(NamedTuple):
+    policy: PolicySpec
+    daemon_sets: Mapping[str, DaemonSet]
+    together_with: Graph | None = None
+    """All the rules, if this one is applied along with others to a cluster that has none."""
+
+
+def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -> Outcome:
+    """`after` is `before` with `rule` written."""
+    outcome = validate_rule(rule, before, after, around.policy)
+    if outcome.faults:
+        return outcome
+    graph = around.together_with or after
+    warnings = [*outcome.warnings, *cautions(rule, graph)]
+    if around.daemon_sets:
+        enforced = graph.with_rule(rule.enforced()) if rule.spec.dry_run else graph
+        earlier = around.together_with or before
+        warnings += daemon_set_warnings(rule, earlier, enforced, around.daemon_sets)
+    return outcome._replace(warnings=tuple(warnings))
+
+
+def cautions(rule: Rule, graph: Graph) -> Iterator[str]:
+    """What is allowed but probably not meant."""
+    name = quoted(rule.name)
+    if missing := graph.missing(rule):
+        yield f"rule {name} {missing_fault(missing)}"
+    if rule.expires <= graph.now:
+        yield f"rule {name} has expired and governs no node. Move expiresAt, or delete the rule."
+    if not rule.spec.node_selector.possible:
+        yield f"rule {name} can select no node, as its nodeSelector contradicts itself."
+    if not backstop.covers(rule):
+        yield (
+            f"rule {name} has too long a nodeSelector for the backstop, so its nodes can take work "
+            "early while we are down. Give them a common label, and select on that."
+        )
+
+
+def daemon_set_warnings(
+    rule: Rule, before: Graph, after: Graph, daemon_sets: Mapping[str, DaemonSet]
+) -> Iterator[str]:
+    """Looks only at the gates that the write can add to each DaemonSet, so as to stay linear."""
+    if rule.name not in after.in_force:
+        return
+    restarted: list[str] = []
+    manual: list[str] = []
+    for key in sorted(after.listed_by.keys() & daemon_sets.keys()):
+        among = {rule.gate}
+        for lister in after.listed_by[key]:
+            if lister.name == rule.name or lister is not before.in_force.get(lister.name):
+                among.update(after.gates)
+            else:
+                was, now = before.position[lister.name], after.position[lister.name]
+                among.update(before.members(was.upstream & ~now.upstream))
+        if untolerated(daemon_sets[key].tolerations, tolerations.needs(after, key, among)):
+            (restarted if tolerations.injects(after, key) else manual).append(key)
+    if restarted:
+        yield f"{will(rule)} restart these DaemonSets to add tolerations: {listing(restarted)}."
+    if manual:
+        yield (
+            f"rule {quoted(rule.name)}: these DaemonSets lack tolerations and have "
+            f"injectTolerations: false: {listing(manual)}. Give them their rule's "
+            "status.tolerations."
+        )

@@ -1,0 +1,66 @@
+"""The little that we keep of a DaemonSet."""
+
+import msgspec
+from msgspec import field
+
+from webhook.objects import names
+from webhook.objects.pod import PodDocument, PodSpec
+from webhook.objects.selectors import Selector
+from webhook.objects.taints import Toleration, is_ours
+from webhook.objects.wire import Meta, Wire
+
+
+class _Template(Wire, frozen=True):
+    spec: PodSpec = PodSpec()
+
+
+class _DaemonSetSpec(Wire, frozen=True):
+    selector: Selector = field(default_factory=Selector)
+    template: _Template = _Template()
+
+
+class _DaemonSetStatus(Wire, frozen=True):
+    current_number_scheduled: int = 0
+    updated_number_scheduled: int = 0
+
+
+class DaemonSet(Wire, frozen=True):
+    metadata: Meta
+    spec: _DaemonSetSpec = field(default_factory=_DaemonSetSpec)
+    status: _DaemonSetStatus = _DaemonSetStatus()
+
+    @classmethod
+    def decode(cls, raw: bytes | msgspec.Raw) -> "DaemonSet":
+        return msgspec.json.decode(raw, type=cls)
+
+    @classmethod
+    def owning(cls, pod: PodDocument) -> "DaemonSet":
+        """As far as the pod tells. Its controller may know a DaemonSet before our cache does."""
+        namespace, _, name = pod.daemon_set.partition("/")
+        return cls(Meta(name, namespace), _DaemonSetSpec(template=_Template(pod.spec)))
+
+    @property
+    def key(self) -> str:
+        return f"{self.metadata.namespace}/{self.metadata.name}"
+
+    @property
+    def version(self) -> str:
+        return self.metadata.resource_version
+
+    @property
+    def pod_spec(self) -> PodSpec:
+        return self.spec.template.spec
+
+    @property
+    def tolerations(self) -> tuple[Toleration, ...]:
+        return self.pod_spec.tolerations
+
+    @property
+    def added(self) -> frozenset[Toleration]:
+        """The tolerations that our annotation says we added."""
+        gates = (self.metadata.annotations or {}).get(names.ADDED_TOLERATIONS, "")
+        return frozenset(Toleration.of(gate) for gate in gates.split(",") if is_ours(gate))
+
+    @property
+    def rolling(self) -> bool:
+        return self.status.updated_number_scheduled < self.status.current_number_scheduled

@@ -1,0 +1,229 @@
+"""The little that we keep of a pod."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from sys import intern
+
+import msgspec
+from msgspec import Struct, field
+
+from webhook.objects import names
+from webhook.objects.selectors import OPERATORS, Expression, Selector
+from webhook.objects.taints import Toleration
+from webhook.objects.wire import Condition, Json, Meta, Wire
+
+
+class Term(Wire, frozen=True):
+    match_expressions: tuple[Expression, ...] = ()
+    match_fields: tuple[Expression, ...] = ()
+
+
+class _Terms(Wire, frozen=True):
+    node_selector_terms: tuple[Term, ...] = ()
+
+
+class _NodeAffinity(Wire, frozen=True):
+    required: _Terms = field(
+        name="requiredDuringSchedulingIgnoredDuringExecution", default=_Terms()
+    )
+
+
+class _PodAntiAffinity(Wire, frozen=True):
+    required: tuple[Wire, ...] = field(
+        name="requiredDuringSchedulingIgnoredDuringExecution", default=()
+    )
+
+
+class _Affinity(Wire, frozen=True):
+    node_affinity: _NodeAffinity = _NodeAffinity()
+    pod_anti_affinity: _PodAntiAffinity = _PodAntiAffinity()
+
+
+class SchedulingGate(Wire, frozen=True):
+    name: str = ""
+
+
+class PodSpec(Wire, frozen=True):
+    node_name: str = ""
+    host_network: bool = False
+    node_selector: dict[str, str] | None = None
+    affinity: _Affinity = _Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.affinity.node_affinity.required.node_selector_terms
+
+    @property
+    def needs_a_node_to_itself(self) -> bool:
+        return self.host_network or bool(self.affinity.pod_anti_affinity.required)
+
+    def lacking_labels(self, labels: Mapping[str, str]) -> str:
+        """What a node with these labels lacks for the pod to run there, or nothing."""
+        required = Selector(self.node_selector or {}).expressions
+        if unmet := [str(each) for each in required if not each.holds(labels)]:
+            return " and ".join(unmet)
+        # Terms are alternatives. Gt and Lt are taken to hold, so they are never blamed wrongly.
+        terms = [
+            " and ".join(
+                str(each)
+                for each in term.match_expressions
+                if each.operator in OPERATORS and not each.holds(labels)
+            )
+            for term in self.terms
+        ]
+        return " or ".join(terms) if all(terms) else ""
+
+
+class _Cause(Wire, frozen=True):
+    reason: str = ""
+
+
+class _ContainerState(Wire, frozen=True):
+    waiting: _Cause | None = None
+    terminated: _Cause | None = None
+
+
+class _Container(Wire, frozen=True):
+    name: str = ""
+    ready: bool = False
+    state: _ContainerState = _ContainerState()
+
+
+class _PodStatus(Wire, frozen=True):
+    phase: str = "Pending"
+    conditions: tuple[Condition, ...] = ()
+    init_container_statuses: tuple[_Container, ...] = ()
+    container_statuses: tuple[_Container, ...] = ()
+
+
+class PodDocument(Wire, frozen=True):
+    metadata: Meta
+    spec: PodSpec
+    status: _PodStatus = _PodStatus()
+
+    @property
+    def node(self) -> str:
+        """Until it is bound, a DaemonSet's pod names its node only in its affinity."""
+        fields = (each for term in self.spec.terms for each in term.match_fields)
+        pinned = (each.values[0] for each in fields if each.operator == "In" and each.values)
+        return self.spec.node_name or next(pinned, "")
+
+    @property
+    def daemon_set(self) -> str:
+        for owner in self.metadata.owner_references:
+            if owner.controller and owner.kind == "DaemonSet":
+                return f"{self.metadata.namespace}/{owner.name}"
+        return ""
+
+    @property
+    def gated(self) -> bool:
+        return SchedulingGate(names.SCHEDULING_GATE) in self.spec.scheduling_gates
+
+    @property
+    def ready(self) -> bool:
+        return not self.metadata.deletion_timestamp and any(
+            each.type == "Ready" and each.status == "True" for each in self.status.conditions
+        )
+
+    @property
+    def trouble(self) -> str:
+        """Why the pod is not Ready, in words."""
+        status = self.status
+        if self.ready:
+            return ""
+        if self.metadata.deletion_timestamp:
+            return "is terminating"
+        if self.spec.scheduling_gates:
+            return f"waits behind scheduling gate {self.spec.scheduling_gates[0].name}"
+        if not self.spec.node_name:
+            return "is not scheduled yet"
+        for container in status.init_container_statuses + status.container_statuses:
+            if not container.ready:
+                cause = container.state.waiting or container.state.terminated
+                detail = cause.reason if cause else "running"
+                return f"is {status.phase} but not Ready (container {container.name}: {detail})"
+        return f"is {status.phase} but not Ready"
+
+
+decode_pod = msgspec.json.Decoder(PodDocument).decode
+
+UNGATE: Json = {
+    "metadata": {"labels": {names.GATED_LABEL: None}},
+    "spec": {"schedulingGates": [{"name": names.SCHEDULING_GATE, "$patch": "delete"}]},
+}
+"""The strategic merge patch that takes our scheduling gate off a pod, and leaves any other."""
+
+
+@lru_cache(maxsize=256)
+def _shared(tolerations: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
+    """The pods of a DaemonSet have the same tolerations, and need only one copy of them."""
+    return tolerations
+
+
+class Pod(Struct, frozen=True, gc=False):
+    key: str
+    version: str
+    node: str
+    daemon_set: str
+    tolerations: tuple[Toleration, ...] = ()
+    ready: bool = False
+    started: bool = False
+    """It is on its node and is not terminating, so its readiness says something of the node."""
+    gated: bool = False
+    trouble: str = ""
+
+    @classmethod
+    def decode(cls, raw: bytes | msgspec.Raw) -> "Pod":
+        pod = decode_pod(raw)
+        meta = pod.metadata
+        return cls(
+            f"{meta.namespace}/{meta.name}",
+            meta.resource_version,
+            intern(pod.node),
+            intern(pod.daemon_set),
+            _shared(pod.spec.tolerations),
+            pod.ready,
+            bool(pod.spec.node_name) and not meta.deletion_timestamp,
+            pod.gated,
+            intern(pod.trouble),
+        )
+
+
+class DaemonSetPods:
+    """The pods of one DaemonSet."""
+
+    def __init__(self, pods: Iterable[Pod] = ()) -> None:
+        self.by_node: dict[str, tuple[Pod, ...]] = {}
+        self.tolerations: Counter[tuple[Toleration, ...]] = Counter()
+        """Each distinct list of tolerations, and how many pods have it."""
+        for pod in pods:
+            self.add(pod)
+
+    def __iter__(self) -> Iterator[Pod]:
+        return (pod for pods in self.by_node.values() for pod in pods)
+
+    def on(self, node: str) -> tuple[Pod, ...]:
+        return self.by_node.get(node, ())
+
+    def add(self, pod: Pod) -> None:
+        self.by_node[pod.node] = (*self.on(pod.node), pod)
+        self.tolerations[pod.tolerations] += 1
+
+    def remove(self, pod: Pod) -> None:
+        self.by_node[pod.node] = tuple(each for each in self.on(pod.node) if each.key != pod.key)
+        if not self.by_node[pod.node]:
+            del self.by_node[pod.node]
+        self.tolerations[pod.tolerations] -= 1
+        if not self.tolerations[pod.tolerations]:
+            del self.tolerations[pod.tolerations]
+
+
+def by_daemon_set(keys: Iterable[str], pods: Iterable[Pod]) -> dict[str, DaemonSetPods]:
+    found = {key: DaemonSetPods() for key in keys}
+    for pod in pods:
+        if pod.daemon_set in found:
+            found[pod.daemon_set].add(pod)
+    return found

@@ -1,0 +1,1 @@
+"""Reading manifests from files, and judging them with no cluster."""

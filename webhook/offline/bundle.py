@@ -1,0 +1,208 @@
+"""Admission without a cluster: what would become of some manifests, applied to an empty one."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+from typing import NamedTuple
+
+import msgspec
+
+from webhook.gates import tolerations
+from webhook.gates.rule_review import Surroundings, review_rule
+from webhook.gates.toleration_policy import Workload, review_workload
+from webhook.messages.fault import Fault, Outcome
+from webhook.messages.wording import quoted
+from webhook.objects import names, syntax
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.wire import Json, dig, without_nulls
+from webhook.objects.workloads import POD_SPEC_PATHS, tolerations_of
+from webhook.offline.documents import Document, Place
+from webhook.offline.schema import Schema, Violation
+from webhook.rules import validation
+from webhook.rules.graph import Graph
+from webhook.rules.policy import PolicySpec
+from webhook.rules.rule import NO_SIGNAL, SIGNAL_FIELDS, Rule
+
+
+class Finding(NamedTuple):
+    place: Place
+    refuses: bool
+    message: str
+
+
+class _ReadRule(NamedTuple):
+    place: Place
+    rule: Rule
+    violations: list[Violation]
+
+
+class Bundle:
+    """The policy goes first, then the rules in the order given, then everything else."""
+
+    def __init__(
+        self, documents: list[Document], schemas: Mapping[str, Schema], namespace: str, now: float
+    ) -> None:
+        self._schemas, self._namespace = schemas, namespace
+        self._findings: dict[Place, list[Finding]] = {each.place: [] for each in documents}
+        self.policy = PolicySpec()
+        self.graph = Graph([], now)
+        """Of the rules that would be admitted."""
+        self.readable: dict[str, Rule] = {}
+        """Those, and the ones that would be refused but can be drawn."""
+        ours = [each for each in documents if self._is_ours(each)]
+        for document in (each for each in ours if each.kind == names.POLICY_KIND):
+            self._admit_policy(document)
+        rules = [self._read_rule(each) for each in ours if each.kind == names.RULE_KIND]
+        self._admit_rules(rules, [each for each in documents if each.is_daemon_set])
+        self._listed_names = {key.partition("/")[2]: key for key in self.graph.listed_by}
+        self.documents = [self._admit_workload(each) for each in documents]
+        """As admission would leave them, but for the annotation that calls tolerations ours."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for found in self._findings.values() for finding in found]
+
+    def _note(self, place: Place, outcome: Outcome) -> None:
+        self._findings[place] += [Finding(place, True, str(each)) for each in outcome.faults]
+        self._findings[place] += [Finding(place, False, each) for each in outcome.warnings]
+
+    def _is_ours(self, document: Document) -> bool:
+        version, known = document.content["apiVersion"], document.kind in self._schemas
+        if known and version == names.API_VERSION:
+            return True
+        if known or version.startswith(f"{names.GROUP}/"):
+            fault = Fault(
+                "",
+                f"there is no kind {quoted(document.kind)} in {quoted(version)}",
+                f"Use {' or '.join(self._schemas)} in {names.API_VERSION}.",
+            )
+            self._note(document.place, Outcome((fault,)))
+        return False
+
+    def _checked_spec(self, document: Document, subject: str) -> tuple[Json, list[Violation]]:
+        """The spec without its faulty fields, so that the rest can be judged in the same run."""
+        content = without_nulls(document.content)
+        faults = self._schemas[document.kind].violations(content)
+        if not syntax.is_name(document.name.rstrip("-")):
+            advice = 'Use at most 253 lower-case letters, digits, "-" and ".".'
+            faults.append(Violation(("metadata", "name"), "this is not a valid name", advice))
+        self._note(document.place, Outcome(tuple(each.fault.of(subject) for each in faults)))
+        for fault in faults:
+            with suppress(LookupError, TypeError):
+                parent = reduce(getitem, fault.path[:-1], content)
+                if isinstance(parent, dict):
+                    del parent[fault.path[-1]]
+        return content.get("spec", {}), faults
+
+    def _admit_policy(self, document: Document) -> None:
+        spec, faults = self._checked_spec(document, "policy")
+        if document.name != names.POLICY_NAME:
+            cause = f'only the policy named "{names.POLICY_NAME}" is read'
+            fault = Fault("metadata.name", cause, "Rename it.", "policy")
+            self._note(document.place, Outcome((fault,)))
+        with suppress(msgspec.ValidationError):  # The schema has reported it.
+            policy = msgspec.convert(spec, PolicySpec)
+            outcome = validation.validate_policy(policy, None, self.graph)
+            self._note(document.place, outcome)
+            if not (faults or outcome.faults) and document.name == names.POLICY_NAME:
+                self.policy = policy
+
+    def _read_rule(self, document: Document) -> _ReadRule:
+        subject = validation.subject(document.name)
+        spec, faults = self._checked_spec(document, subject)
+        rule = Rule.parse({"metadata": {"name": document.name}, "spec": spec})
+        if rule.name in self.readable:
+            twice = f"{subject} is defined twice. This one is taken as an edit of the first."
+            self._note(document.place, Outcome(warnings=(twice,)))
+        if not rule.defects:
+            self.readable[rule.name] = rule
+        return _ReadRule(document.place, rule, faults)
+
+    def _admit_rules(self, rules: list[_ReadRule], daemon_sets: list[Document]) -> None:
+        """Each is judged against only the rules that it can clash with, to stay linear."""
+        gates = validation.may_clash([each.rule for each in rules])
+        alone = contested = self.graph
+        whole = Graph(self.readable.values(), alone.now)
+        around = Surroundings(self.policy, self._left_as_written(daemon_sets, whole), whole)
+        admitted: dict[str, Rule] = {}
+        for place, rule, violations in rules:
+            if (outcome := validation.over_limit(rule.name, admitted)) is None:
+                before = contested if rule.gate in gates else alone
+                after = before.with_rule(rule)
+                outcome = review_rule(rule, before, after, around)
+                if not outcome.faults:
+                    admitted[rule.name] = rule
+                    contested = after if rule.gate in gates else contested
+            own = (each for each in outcome.faults if not _echoes(each, rule, violations))
+            self._note(place, outcome._replace(faults=tuple(own)))
+        self.graph = Graph(admitted.values(), alone.now)
+
+    def _left_as_written(self, documents: list[Document], graph: Graph) -> dict[str, DaemonSet]:
+        """The DaemonSets that admission will add nothing to. The others are made complete."""
+        found = {}
+        for document in documents:
+            key = f"{self._namespace_of(document)}/{document.name}"
+            if not tolerations.injects(graph, key):
+                with suppress(msgspec.ValidationError):  # It is reported in its own turn.
+                    found[key] = self._daemon_set(document)
+        return found
+
+    def _namespace_of(self, document: Document) -> str:
+        return str(dig(document.content, "metadata", "namespace") or self._namespace)
+
+    def _daemon_set(self, document: Document) -> DaemonSet:
+        spec = without_nulls(document.content.get("spec") or {})
+        metadata = {"name": document.name, "namespace": self._namespace_of(document)}
+        return msgspec.convert({"metadata": metadata, "spec": spec}, DaemonSet)
+
+    def _admit_workload(self, document: Document) -> Document:
+        content, kind = document.content, document.kind
+        if (content["apiVersion"], kind) not in POD_SPEC_PATHS:
+            return document
+        namespace = self._namespace_of(document)
+        key = f"{namespace}/{document.name}" if document.is_daemon_set else ""
+        try:
+            if key in self.graph.listed_by:
+                return document._replace(content=self._injected(document))
+            added = list(tolerations_of(content))
+        except msgspec.ValidationError as error:
+            fault = Fault(
+                "spec", str(error), "Correct that field.", f"{kind} {quoted(document.name)}"
+            )
+            self._note(document.place, Outcome((fault,)))
+            return document
+        namesake = self._listed_names.get(document.name)
+        if key and namesake and not dig(content, "metadata", "namespace"):
+            warning = (
+                f"DaemonSet {quoted(document.name)} has no namespace, so it is taken for {key} "
+                f"and not for {namesake}, which a rule lists. Set one, or pass --namespace."
+            )
+            self._note(document.place, Outcome(warnings=(warning,)))
+        workload = Workload(kind, namespace, document.name, added, key)
+        policy = self.policy.tolerations
+        self._note(document.place, review_workload(workload, self.graph, policy, names.NAMESPACE))
+        return document
+
+    def _injected(self, document: Document) -> Json:
+        content, daemon_set = document.content, self._daemon_set(document)
+        injection = tolerations.inject(self.graph, daemon_set)
+        pod = dig(content, "spec", "template", "spec")
+        if not (injection and pod) or injection.tolerations == daemon_set.tolerations:
+            return content
+        written = dict(zip(daemon_set.tolerations, pod.get("tolerations") or (), strict=True))
+        complete = [written.get(each, msgspec.to_builtins(each)) for each in injection.tolerations]
+        # Copied on the way down, as YAML anchors let documents share parts.
+        template = {**content["spec"]["template"], "spec": {**pod, "tolerations": complete}}
+        return {**content, "spec": {**content["spec"], "template": template}}
+
+
+def _echoes(fault: Fault, rule: Rule, violations: list[Violation]) -> bool:
+    """Whether `fault` arises only because a field that the schema refused was taken away."""
+    removed = [each.path[:2] for each in violations if not each.unknown]
+    bare = fault.of("")
+    if bare == rule.unreadable:
+        return bool(violations)
+    if bare == NO_SIGNAL:
+        return any(path == ("spec",) or path[-1] in SIGNAL_FIELDS for path in removed)
+    return any(fault.field.startswith(".".join(map(str, path))) for path in removed)

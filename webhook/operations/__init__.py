@@ -1,0 +1,1 @@
+"""What commands change in a cluster. None of it needs a running server."""

@@ -1,0 +1,71 @@
+"""One term of leadership: which change wakes which reconciler. Nothing outlives the term."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from webhook.cluster.caches import Caches
+from webhook.cluster.client import Client
+from webhook.reconciler.backstop import BackstopReconciler
+from webhook.reconciler.daemonsets import DaemonSetReconciler
+from webhook.reconciler.events import Events
+from webhook.reconciler.nodes import NodeReconciler
+from webhook.reconciler.pods import PodReconciler
+from webhook.reconciler.recorder import Recorder
+from webhook.reconciler.rules import RuleReconciler
+
+_POLL_SECONDS = 0.05
+_LONGEST_DELAY_SECONDS = 10
+
+
+async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -> None:
+    # A node's write is guarded by the node's version, but nothing guards against stale rules.
+    await asyncio.gather(caches.rules.catch_up(), caches.daemon_sets.catch_up())
+    events = Events(client)
+    daemon_sets = DaemonSetReconciler(client, caches, leads)
+    nodes = NodeReconciler(client, caches, Recorder(events), leads)
+    pods = PodReconciler(client, caches, leads)
+    rules = RuleReconciler(client, caches, nodes, leads)
+    backstop = BackstopReconciler(client, caches, leads)
+
+    async def until_calm() -> None:
+        """Statuses and Events wait for a pause, so that they delay no release or registration."""
+        for _ in range(int(_LONGEST_DELAY_SECONDS / _POLL_SECONDS)):
+            if not nodes.busy:
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+
+    wiring: list[tuple[list[Any], Callable[..., None]]] = [
+        (caches.graph_listeners, daemon_sets.graph_changed),
+        (caches.graph_listeners, backstop.graph_changed),
+        (caches.graph_listeners, nodes.sweep.request),
+        (caches.graph_listeners, pods.graph_changed),
+        (caches.graph_listeners, rules.everything_changed),
+        (caches.safety_listeners, nodes.sweep.request),
+        (caches.safety_listeners, rules.everything_changed),
+        (caches.rules.listeners, rules.rule_changed),
+        (caches.policies.listeners, lambda old, new: nodes.sweep.request()),
+        (caches.nodes.listeners, nodes.node_changed),
+        (caches.daemon_sets.listeners, daemon_sets.daemon_set_changed),
+        (caches.daemon_sets.listeners, rules.daemon_set_changed),
+        (caches.pods.node_listeners, nodes.check),
+        (caches.pods.coverage_listeners, nodes.sweep.request),
+        (caches.pods.coverage_listeners, daemon_sets.coverage_changed),
+        (caches.pods.toleration_listeners, daemon_sets.pods_changed),
+        (nodes.listeners, pods.node_checked),
+    ]
+    with ExitStack() as stack:
+        for listeners, listener in wiring:
+            listeners.append(listener)
+            stack.callback(listeners.remove, listener)
+        async with asyncio.TaskGroup() as tasks:
+            for job in (
+                nodes.run(),
+                daemon_sets.run(),
+                pods.run(),
+                backstop.run(),
+                rules.run(until_calm),
+                events.run(until_calm),
+            ):
+                tasks.create_task(job)

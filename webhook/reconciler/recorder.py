@@ -1,0 +1,113 @@
+"""Turning what happened to a node into Events and metrics.
+
+It reads the changes that the watch reports, so that admission's taints and the reconciler's are
+told in one place, and only once they are stored.
+"""
+
+import time
+
+from webhook import metrics
+from webhook.fleet.planner import Decision
+from webhook.gates import plan
+from webhook.gates.verdict import State, Verdict, Verdicts
+from webhook.messages.wording import duration, listing
+from webhook.objects.node import Node
+from webhook.objects.taints import Gate
+from webhook.reconciler.events import Events
+from webhook.rules.graph import Graph
+from webhook.rules.rule import Rule
+
+_FAILURES_WORTH_AN_EVENT = 3
+
+
+class Recorder:
+    def __init__(self, events: Events) -> None:
+        self._events = events
+
+    def node_changed(self, graph: Graph, old: Node | None, new: Node) -> None:
+        old = old or Node(new.name)
+        if old.taints != new.taints or old.record != new.record:
+            self._tell_taints(graph, old, new)
+        if len(new.marks) > len(old.marks):
+            for step in graph.governing(new.labels):
+                rule = step.rule
+                if rule.mark in new.marks and rule.mark not in old.marks:
+                    metrics.bootstrap_completed.labels(rule.name).inc()
+                    if new.created and new.created >= rule.created:
+                        metrics.bootstrap_time.labels(rule.name).observe(time.time() - new.created)
+
+    def _tell_taints(self, graph: Graph, old: Node, new: Node) -> None:
+        now = time.time()
+        rules = {step.rule.gate: step.rule for step in graph.governing(new.labels)}
+        added, adopted, removed = [], [], []
+        for gate, hold in new.record.held.items():
+            if hold.adopted and gate not in old.record.held:
+                adopted.append(gate)
+            elif gate in new.taints and gate not in old.taints:
+                added.append(gate)
+                _count(rules.get(gate), new, "add", now)
+        for gate in old.taints.keys() - new.taints.keys() - new.record.held.keys():
+            was = old.record.held.get(gate)
+            if was or gate in rules:
+                removed.append(gate)
+                _count(rules.get(gate), new, "remove", now)
+            if was and gate in rules:
+                metrics.release.labels(rules[gate].name).observe(now - was.since)
+        for reason, verb, gates in (
+            ("TaintAdded", "Added", added),
+            ("TaintAdopted", "Adopted", adopted),
+            ("TaintRemoved", "Removed", removed),
+        ):
+            if gates:
+                named = (_described(gate, rules.get(gate)) for gate in sorted(gates))
+                self._events.add(new, reason, f"{verb} taint {listing(named, 10)}")
+
+    def decided(self, node: Node, decision: Decision, seconds: float) -> None:
+        before, after = decision.earlier_verdicts, decision.verdicts
+        if decision.ran_out_of_aliases:
+            message = "No alias is free. Add names to the policy's nodeAliases, or set hashSuffix."
+            self._events.add(node, "AliasesExhausted", message, "Warning")
+        for gate, verdict in after.items():
+            was, rule = before.get(gate), verdict.rule
+            if was is None or was.state is not verdict.state:
+                metrics.evaluation_time.labels(rule.name).observe(seconds / len(after))
+                if verdict.state in (State.ACTIVE, State.DEFERRED):
+                    for requirement in rule.conditions.failing(node):
+                        metrics.condition_failures.labels(rule.name, requirement.type).inc()
+            if verdict.overdue and not (was and was.overdue):
+                self._events.add(node, "Overdue", _overdue_text(node, verdict), "Warning")
+
+    def written(self, node: Node, wanted: Node) -> None:
+        if plan.admission_missed(node, wanted):
+            metrics.missed.inc()
+
+    def write_failed(self, node: Node, verdicts: Verdicts, error: Exception, failures: int) -> None:
+        for gate, verdict in verdicts.items():
+            if bool(verdict.hold) != (gate in node.taints):
+                reason = "AddTaintError" if verdict.hold else "RemoveTaintError"
+                metrics.failures.labels(verdict.rule.name, reason).inc()
+        if failures == _FAILURES_WORTH_AN_EVENT:
+            message = f"Cannot update the node, and will keep trying: {error}"
+            self._events.add(node, "WriteFailed", message, "Warning")
+
+
+def _described(gate: Gate, rule: Rule | None) -> str:
+    return f'{gate} (rule "{rule.name}")' if rule else f"{gate} (no rule governs it)"
+
+
+def _count(rule: Rule | None, node: Node, operation: str, now: float) -> None:
+    if rule is None:
+        return
+    metrics.taint_operations.labels(rule.name, operation).inc()
+    conditions = (node.conditions.get(each.type) for each in rule.conditions.conditions)
+    if times := [since for each in conditions if each and (since := each.since)]:
+        latency = metrics.reconciliation_latency.labels(rule.name, f"{operation}_taint")
+        latency.observe(max(0, now - max(times)))
+
+
+def _overdue_text(node: Node, verdict: Verdict) -> str:
+    rule = verdict.rule
+    return (
+        f'Rule "{rule.name}" has held the node for over {duration(rule.spec.deadline_seconds)}, '
+        f"and still does. Run: kubectl readiness explain {node.name}"
+    )

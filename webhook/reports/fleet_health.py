@@ -1,0 +1,100 @@
+"""What `status` says of the rules, the nodes and the installation, as plain values."""
+
+from collections.abc import Iterable, Mapping
+
+from webhook.fleet.counts import FleetCounts
+from webhook.fleet.rule_status import node_counts, soundness
+from webhook.fleet.snapshot import Snapshot
+from webhook.gates import backstop
+from webhook.gates.verdict import State
+from webhook.messages.wording import counted, listing
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.pod import Pod
+from webhook.objects.wire import Json, Wire
+from webhook.reports.rule_order import by_depth
+
+NODES_SHOWN = 10
+
+
+class Check(Wire, frozen=True, omit_defaults=False):
+    name: str
+    healthy: bool | None
+    """None if it could not be made."""
+    detail: str
+
+
+class RuleRow(Wire, frozen=True, omit_defaults=False):
+    name: str
+    depth: int
+    ready: bool
+    reason: str
+    message: str
+    nodes: dict[str, int]
+
+
+class HeldNode(Wire, frozen=True, omit_defaults=False):
+    name: str
+    held_seconds: int
+    overdue: bool
+    at: list[str]
+    """The rules that hold it and wait for no other."""
+
+
+class FleetReport(Wire, frozen=True, omit_defaults=False):
+    healthy: bool
+    rules: list[RuleRow]
+    nodes: int
+    held: int
+    held_longest: list[HeldNode]
+    installation: list[Check]
+
+
+def fleet_report(snapshot: Snapshot, checks: list[Check], now: float) -> FleetReport:
+    graph, counts = snapshot.graph, FleetCounts.of(snapshot, now)
+    rules = [
+        RuleRow(
+            rule.name,
+            graph.depth(rule),
+            *soundness(snapshot, rule),
+            node_counts(rule, counts),
+        )
+        for rule in by_depth(graph)
+    ]
+    held = []
+    for name, entry in counts.entries.items():
+        if holding := [each for each in entry.verdicts.values() if each.hold]:
+            at = [each for each in holding if each.state is State.ACTIVE] or holding[:1]
+            seconds = max(each.held_seconds(now) or 0 for each in holding)
+            overdue = any(each.overdue for each in holding)
+            held.append(HeldNode(name, seconds, overdue, [each.rule.name for each in at]))
+    held.sort(key=lambda each: (-each.held_seconds, each.name))
+    healthy = all(row.ready and not row.nodes["overdue"] for row in rules) and all(
+        check.healthy is not False for check in checks
+    )
+    return FleetReport(healthy, rules, len(snapshot.nodes), len(held), held[:NODES_SHOWN], checks)
+
+
+def rollout_check(daemon_sets: Mapping[str, DaemonSet], gated: Iterable[Pod]) -> Check:
+    stalled = {
+        pod.daemon_set: pod.node
+        for pod in gated
+        if pod.daemon_set in daemon_sets and daemon_sets[pod.daemon_set].rolling
+    }
+    if not stalled:
+        return Check("rollouts", True, "none waits on a gated pod")
+    where = listing(f"{key} (node {node})" for key, node in sorted(stalled.items()))
+    detail = f"a gated pod counts against maxUnavailable of {where}. Free or delete that node."
+    return Check("rollouts", False, detail)
+
+
+def backstop_check(snapshot: Snapshot, policy_spec: Json | None) -> Check:
+    """`policy_spec` is None if the policy or its binding does not exist."""
+    if policy_spec is None:
+        return Check("backstop", True, "off, so a node that joins while we are down can take work")
+    nodes = snapshot.nodes.values()
+    if held := sorted(node.name for node in nodes if backstop.awaited(snapshot.graph, node)):
+        detail = f"holds {counted(len(held), 'node')} that the server has not seen"
+        return Check("backstop", False, f"{detail}: {listing(held)}. {backstop.WAYS_OUT}")
+    if not backstop.is_current(policy_spec, snapshot.graph):
+        return Check("backstop", None, "has yet to catch up with the rules")
+    return Check("backstop", True, "on, and holds no node")

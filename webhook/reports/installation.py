@@ -1,0 +1,117 @@
+"""Whether the installation is healthy, judged from outside."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+
+import msgspec
+
+from certs.rotation import expiry
+from webhook.cluster import paths
+from webhook.cluster.backstop import read_policy_spec
+from webhook.cluster.certificates import read_identity
+from webhook.cluster.client import Client
+from webhook.cluster.errors import ApiError
+from webhook.cluster.lease import live_holder
+from webhook.cluster.watch import named
+from webhook.fleet.snapshot import Snapshot
+from webhook.messages.wording import duration, listing
+from webhook.objects import names
+from webhook.objects.wire import Json, dig
+from webhook.reports.fleet_health import Check, backstop_check
+
+_EXPIRY_MARGIN_SECONDS = 7 * 86400
+_NRC_LEASE = "ba65f13e.readiness.node.x-k8s.io"
+_NRC_LABELS = "app.kubernetes.io/name in (nrrcontroller,node-readiness-controller)"
+_PROBE = {
+    "apiVersion": names.API_VERSION,
+    "kind": names.RULE_KIND,
+    "metadata": {"generateName": "probe-"},
+    "spec": {
+        "dryRun": True,
+        "nodeSelector": {"matchLabels": {"readiness.k8s.io/probe": "true"}},
+        "taint": {"key": "readiness.k8s.io/probe", "effect": "NoSchedule"},
+        "enforcementMode": "continuous",
+        "conditions": [{"type": "Ready", "requiredStatus": "True"}],
+    },
+}
+
+Finding = tuple[bool | None, str]
+
+
+async def checks(client: Client, namespace: str, snapshot: Snapshot) -> list[Check]:
+    async def check(name: str, finding: Awaitable[Finding]) -> Check:
+        try:
+            return Check(name, *await finding)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return Check(name, None, f"not checked: {error}")
+
+    return list(
+        await asyncio.gather(
+            check("webhooks", _webhooks(client)),
+            check("certificate", _certificate(client, namespace)),
+            check("leader", _leader(client, namespace)),
+            check("backstop", _backstop(client, snapshot)),
+            check("NRC", _nrc(client)),
+        )
+    )
+
+
+async def _webhooks(client: Client) -> Finding:
+    for collection in paths.WEBHOOK_CONFIGURATIONS:
+        kind = collection.rpartition("/")[2].removesuffix("s")
+        configuration = await client.find(paths.of(collection, names.APP))
+        if configuration is None:
+            return False, f"the {kind} does not exist. Apply the manifests."
+        if not all(dig(each, "clientConfig", "caBundle") for each in configuration["webhooks"]):
+            return False, f"the {kind} has no caBundle. Check that the server's pods run."
+    # Only the API server can tell whether it reaches us, so send it a dry run.
+    try:
+        await client.save(paths.RULES, _PROBE, params={"dryRun": "All"})
+    except ApiError as error:
+        if "failed calling webhook" in str(error):
+            return False, f"not reachable. Check the server's pods. The API server says: {error}"
+        if "denied the request" not in str(error):
+            raise
+    return True, "reachable from the API server"
+
+
+async def _certificate(client: Client, namespace: str) -> Finding:
+    path = paths.own(paths.SECRETS, namespace)
+    secret = await client.find(f"{path}-cert-manager") or await client.find(path)
+    if secret is None:
+        return None, f"not checked: there is no certificate Secret in {namespace}"
+    try:
+        left = expiry(read_identity(secret).serving.certificate).timestamp() - time.time()
+    except ValueError:
+        return False, "the Secret holds no certificate. Read the server's log."
+    if left < _EXPIRY_MARGIN_SECONDS:
+        when = f"expires in {duration(left)}" if left > 0 else "has expired"
+        return False, f"{when}. Read the server's log for why it was not renewed."
+    return True, f"expires in {duration(left)}"
+
+
+async def _leader(client: Client, namespace: str) -> Finding:
+    if holder := live_holder(await client.find(paths.own(paths.LEASES, namespace)), time.time()):
+        return True, holder
+    return False, f"none, so no node is released. Run: kubectl -n {namespace} get pods"
+
+
+async def _backstop(client: Client, snapshot: Snapshot) -> Finding:
+    found = backstop_check(snapshot, await read_policy_spec(client))
+    return found.healthy, found.detail
+
+
+async def _nrc(client: Client) -> Finding:
+    async def found(path: str, params: dict[str, str]) -> list[Json]:
+        return [msgspec.json.decode(raw, type=Json) async for raw in client.items(path, params)]
+
+    leases = await found(paths.LEASES, dict(named(_NRC_LEASE)))
+    deployments = await found(paths.DEPLOYMENTS, {"labelSelector": _NRC_LABELS})
+    running = [each for each in leases if live_holder(each, time.time())]
+    running += [each for each in deployments if each["spec"]["replicas"]]
+    if where := sorted({each["metadata"]["namespace"] for each in running}):
+        return False, f"still runs in {listing(where)}, and fights us over taints. Scale it to 0."
+    return True, "node-readiness-controller is not running"

@@ -1,0 +1,62 @@
+"""The graph as people read it: rules by depth, each with what it comes after."""
+
+from webhook.objects.wire import Wire
+from webhook.rules.graph import Graph
+from webhook.rules.rule import Rule
+
+
+class Entry(Wire, frozen=True, omit_defaults=False):
+    name: str
+    depth: int
+    gate: str
+    selector: str
+    after: list[str]
+    missing: list[str]
+    daemon_sets: list[str]
+    notes: list[str]
+
+
+def by_depth(graph: Graph) -> list[Rule]:
+    return sorted(graph.rules.values(), key=lambda rule: (graph.depth(rule), rule.name))
+
+
+def outline(graph: Graph) -> list[Entry]:
+    return [
+        Entry(
+            name=rule.name,
+            depth=graph.depth(rule),
+            gate=rule.gate,
+            selector=str(rule.spec.node_selector),
+            after=_after(graph.trials.get(rule.name, graph), rule),
+            missing=graph.missing(rule),
+            daemon_sets=[each.key for each in rule.spec.daemon_sets],
+            notes=_notes(graph, rule),
+        )
+        for rule in by_depth(graph)
+    ]
+
+
+def _after(graph: Graph, rule: Rule) -> list[str]:
+    """The rules that it names. For `"*"`, the last of those that it waits for."""
+    after = set(rule.dependencies).difference(graph.missing(rule))
+    if rule.runs_last and rule.name in graph.in_force:
+        earlier = [each for gate in graph.waits_for(rule) for each in graph.gates[gate]]
+        implied = 0
+        for each in earlier:
+            implied |= graph.position[each.name].upstream
+        after.update(each.name for each in earlier if not graph.bit[each.gate] & implied)
+    return sorted(after)
+
+
+def _notes(graph: Graph, rule: Rule) -> list[str]:
+    notes = {
+        "runs last": rule.runs_last,
+        f"priority {rule.spec.priority}": rule.spec.priority != 0,
+        "suspended": rule.spec.suspend,
+        "dry run": rule.spec.dry_run,
+        "expired": rule.expires <= graph.now,
+        "terminating": rule.deleting,
+        "invalid": bool(rule.defects),
+        "on a cycle": rule.name in graph.in_force and bool(graph.cyclic(rule)),
+    }
+    return [note for note, applies in notes.items() if applies]

@@ -1,0 +1,234 @@
+"""The NodeReadinessRule, with its defaults."""
+
+import math
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from webhook.messages.fault import Fault
+from webhook.objects import names, syntax
+from webhook.objects.node import Node
+from webhook.objects.selectors import Selector
+from webhook.objects.taints import Gate, Taint, evicts
+from webhook.objects.wire import Condition, Json, Meta, Wire, dig
+from webhook.signals import KINDS
+from webhook.signals.conditions import Conditions
+from webhook.signals.ready_pods import Listing
+from webhook.signals.signal import Observations, Reading, Signal, all_of
+
+RUN_LAST = "*"
+DISRUPTIVE_BUDGET = "25%"
+
+
+class Spec(Wire, frozen=True):
+    """Without the fields that say when the rule is met, which each signal declares itself."""
+
+    node_selector: Selector = msgspec.field(default_factory=Selector)
+    taint: Taint = Taint()
+    enforcement_mode: str = ""
+    dry_run: bool = False
+    depends_on: tuple[str, ...] = ()
+    daemon_sets: tuple[Listing, ...] = ()
+    priority: int = 0
+    suspend: bool = False
+    expires_at: datetime | None = None
+    grace_period_seconds: int | None = None
+    max_disrupted: int | str | None = None
+    cordon: bool = False
+    deadline_seconds: int = 600
+
+
+SIGNAL_FIELDS = frozenset(name for kind in KINDS for name in kind.__struct_encode_fields__)
+SPEC_FIELDS = SIGNAL_FIELDS.union(Spec.__struct_encode_fields__)
+NO_SIGNAL = Fault("spec", "nothing says when the rule is met", "Add conditions or daemonSets.")
+
+_Part = TypeVar("_Part")
+
+
+class _Document(Struct, Generic[_Part]):
+    """Converting through this makes an error name its field as `spec.taint`, and not `taint`."""
+
+    spec: _Part
+
+
+_SPEC_DOCUMENT = _Document[Spec]
+_SIGNAL_DOCUMENTS: list[Any] = [_Document[kind] for kind in KINDS]  # type: ignore[valid-type]
+
+
+class StoredStatus(Struct, frozen=True):
+    """Just enough to tell whether a status needs writing. A whole one can be large."""
+
+    digest: int = 0
+    ready: Condition = Condition()
+
+    @classmethod
+    def of(cls, status: Json | None) -> "StoredStatus":
+        conditions = msgspec.convert(dig(status, "conditions") or (), tuple[Condition, ...])
+        ready = next((each for each in conditions if each.type == "Ready"), Condition())
+        return cls(hash(msgspec.json.encode(status, order="sorted")), ready)
+
+
+class Rule(Struct, frozen=True, dict=True):
+    metadata: Meta
+    spec: Spec
+    signals: tuple[Signal, ...] = ()
+    written_spec: Json = {}
+    """The spec as it was written, with every field."""
+    unreadable: Fault | None = None
+    """Why the stored spec could not be decoded. Such a rule does nothing but say so."""
+    status: StoredStatus = StoredStatus()
+
+    @classmethod
+    def parse(cls, document: Json) -> "Rule":
+        metadata = replace(msgspec.convert(document.get("metadata", {}), Meta), annotations=None)
+        written, status = (
+            {"spec": document.get("spec", {})},
+            StoredStatus.of(document.get("status")),
+        )
+        try:
+            spec = msgspec.convert(written, _SPEC_DOCUMENT).spec
+            signals = [msgspec.convert(written, each).spec for each in _SIGNAL_DOCUMENTS]
+        except msgspec.ValidationError as error:
+            fault = Fault("spec", str(error), "Correct that field.")
+            return cls(metadata, Spec(), unreadable=fault, status=status)
+        used = tuple(each for each in signals if each.used)
+        return cls(metadata, spec, used, written["spec"], status=status)
+
+    @classmethod
+    def decode(cls, raw: bytes | msgspec.Raw) -> "Rule":
+        return cls.parse(msgspec.json.decode(raw, type=Json))
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+    @property
+    def version(self) -> str:
+        return self.metadata.resource_version
+
+    def is_at(self, other: Meta) -> bool:
+        """Whether `other` is of this rule, with at most its status or its labels changed."""
+        own = self.metadata
+        return (own.uid, own.generation, own.deletion_timestamp) == (
+            other.uid,
+            other.generation,
+            other.deletion_timestamp,
+        )
+
+    def finalizer_patch(self, present: bool) -> Json:
+        others = [each for each in self.metadata.finalizers if each != names.FINALIZER]
+        finalizers = [*others, names.FINALIZER] if present else others
+        return {"metadata": {"resourceVersion": self.version, "finalizers": finalizers}}
+
+    def enforced(self) -> "Rule":
+        """This rule as it would be without `dryRun`."""
+        return replace(self, spec=replace(self.spec, dry_run=False))
+
+    @cached_property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @cached_property
+    def gate(self) -> Gate:
+        return self.spec.taint.gate
+
+    @cached_property
+    def taint(self) -> Taint:
+        return replace(self.spec.taint, time_added=None)
+
+    @cached_property
+    def created(self) -> float:
+        """A rule that is not stored yet is newer than everything."""
+        created = self.metadata.creation_timestamp
+        return created.timestamp() if created else math.inf
+
+    @cached_property
+    def expires(self) -> float:
+        return self.spec.expires_at.timestamp() if self.spec.expires_at else math.inf
+
+    @cached_property
+    def deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @cached_property
+    def precedence(self) -> tuple[int, float, str]:
+        """Sorts the rules of a gate so that the first one to select a node governs it."""
+        return -self.spec.priority, self.created, self.name
+
+    @cached_property
+    def bootstrap_only(self) -> bool:
+        return self.spec.enforcement_mode == "bootstrap-only"
+
+    @cached_property
+    def dependencies(self) -> tuple[str, ...]:
+        return tuple(name for name in self.spec.depends_on if name != RUN_LAST)
+
+    @cached_property
+    def runs_last(self) -> bool:
+        return RUN_LAST in self.spec.depends_on
+
+    @cached_property
+    def deciding_signals(self) -> tuple[Signal, ...]:
+        return tuple(each for each in self.signals if each.decides)
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        """For the metrics and status fields that node-readiness-controller has for conditions."""
+        return next((each for each in self.signals if isinstance(each, Conditions)), Conditions())
+
+    @cached_property
+    def watched_daemon_sets(self) -> tuple[str, ...]:
+        return tuple(key for each in self.signals for key in each.watched_daemon_sets)
+
+    def read(self, node: Node, seen: Observations) -> Reading:
+        return all_of([each.read(node, seen) for each in self.deciding_signals])
+
+    @cached_property
+    def mark(self) -> str:
+        return names.MARK_PREFIX + self.metadata.uid
+
+    @cached_property
+    def marks(self) -> frozenset[str]:
+        """Older releases of node-readiness-controller wrote the name where the UID is now."""
+        return frozenset([self.mark, names.MARK_PREFIX + self.name])
+
+    @cached_property
+    def go_signal(self) -> str | None:
+        return names.go_signal(self.name) if self.spec.depends_on else None
+
+    @cached_property
+    def grace(self) -> int:
+        if self.spec.grace_period_seconds is not None:
+            return self.spec.grace_period_seconds
+        return max((each.default_grace for each in self.deciding_signals), default=0)
+
+    @cached_property
+    def max_disrupted(self) -> int | str | None:
+        if self.spec.max_disrupted is None and (self.spec.cordon or evicts(self.gate)):
+            return DISRUPTIVE_BUDGET
+        return self.spec.max_disrupted
+
+    def budget(self, nodes: int) -> int:
+        """How many of `nodes` the rule may have out of service at once."""
+        if isinstance(self.max_disrupted, str):
+            return math.ceil(nodes * int(self.max_disrupted.removesuffix("%")) / 100)
+        return nodes if self.max_disrupted is None else self.max_disrupted
+
+    @cached_property
+    def defects(self) -> tuple[Fault, ...]:
+        """What makes this rule impossible to enforce, were it stored anyway."""
+        if self.unreadable:
+            return (self.unreadable,)
+        spec = self.spec
+        found = [
+            *syntax.taint_faults(spec.taint),
+            *syntax.selector_faults("spec.nodeSelector", spec.node_selector),
+            *syntax.budget_faults(spec.max_disrupted),
+        ]
+        if not self.deciding_signals:
+            found.append(NO_SIGNAL)
+        return tuple(found)

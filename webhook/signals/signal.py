@@ -1,0 +1,92 @@
+"""What every kind of signal must be able to say."""
+
+import math
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import ClassVar
+
+from msgspec import Struct
+
+from webhook.messages.fault import Cause, Fault
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.node import Node
+from webhook.objects.pod import DaemonSetPods
+from webhook.objects.taints import Gate
+from webhook.objects.wire import Wire
+
+
+class Observations(Struct, frozen=True, gc=False):
+    """Everything beyond the rules and the node that a verdict depends on.
+
+    `Snapshot.observe` is the one place that makes these.
+    """
+
+    now: float
+    daemon_sets: Mapping[str, DaemonSet]
+    pods: Mapping[str, DaemonSetPods]
+    """A DaemonSet is in here only once all of its pods are known."""
+    unsafe_gates: Container[Gate]
+    """NoExecute gates whose taint would still evict a pod that is meant to tolerate it."""
+
+
+class Reading(Struct, frozen=True, gc=False):
+    met: bool
+    reports: tuple[str, ...] = ()
+    """What said that it is unmet, such as a condition's type. Unmet with none is silence."""
+    since: float | None = None
+    """When it became unmet, if whatever reports it says so."""
+    changes_at: float = math.inf
+    """When time alone gives another reading."""
+    lacks_source: bool = False
+    """What should report does not exist in the cluster, which is no fault of the node's."""
+
+
+MET = Reading(True)
+SILENCE = Reading(False)
+
+
+class Signal(Wire, frozen=True, dict=True):
+    """A subclass declares the fields that it reads from a rule's spec."""
+
+    default_grace: ClassVar[int] = 0
+    """Seconds that a node in service may be unmet, for a rule that sets no grace period."""
+
+    @property
+    def used(self) -> bool:
+        """Whether the rule has this signal."""
+        raise NotImplementedError
+
+    @property
+    def decides(self) -> bool:
+        """Whether it can hold a node."""
+        return self.used
+
+    @property
+    def watched_daemon_sets(self) -> Iterable[str]:
+        """The DaemonSets whose pods `read` needs in `Observations.pods`."""
+        return ()
+
+    def faults(self, bootstrap_only: bool) -> Iterable[Fault]:
+        """What the CRD's schema cannot refuse by itself."""
+        return ()
+
+    def read(self, node: Node, seen: Observations) -> Reading:
+        raise NotImplementedError
+
+    def causes(self, node: Node, seen: Observations) -> Iterable[Cause]:
+        """Why it is unmet on `node`, in words."""
+        raise NotImplementedError
+
+
+def all_of(readings: Sequence[Reading]) -> Reading:
+    """What several signals say together."""
+    if len(readings) == 1:
+        return readings[0]
+    unmet = [each for each in readings if not each.met]
+    times = [each.since for each in unmet if each.since is not None]
+    return Reading(
+        not unmet,
+        tuple(report for each in unmet for report in each.reports),
+        max(times) if unmet and len(times) == len(unmet) else None,
+        min((each.changes_at for each in readings), default=math.inf),
+        any(each.lacks_source for each in unmet),
+    )
