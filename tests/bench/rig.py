@@ -121,6 +121,9 @@ async def serving(plane, rules=()):
         await product.scale_up(1)
         for rule in rules:
             await plane.client.save(paths.RULES, rule)
+        # After a change of rules the leader opens Ready nodes itself, which is not what is timed.
+        await idle(replica.process)
+        await idle(replica.process)
         yield replica
 
 

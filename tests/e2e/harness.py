@@ -11,6 +11,7 @@ from tests.scrape import total
 from webhook.cluster import paths, snapshot
 from webhook.cluster.client import MERGE, STRATEGIC
 from webhook.cluster.errors import ApiError
+from webhook.cluster.nodes import read_node
 from webhook.objects import names
 from webhook.objects.taints import is_ours
 from webhook.offline import kubectl_yaml
@@ -110,7 +111,16 @@ class Cluster:
         await eventually(found, [expected])
 
     async def join(self, name="n", **fields):
-        return await self.kubelets.register(node_doc(name, **fields))
+        """Returns the node as it was born. Unless we are down, Kubernetes has since opened it."""
+        born = await self.kubelets.register(node_doc(name, **fields))
+
+        async def closed():
+            return (await read_node(self.client, name)).never_opened
+
+        # The API server can still hold it for a moment, for the sake of the last test's rules.
+        if self.kubelets.refusals and any(each.ready for each in self.product.replicas):
+            await eventually(closed, False)
+        return born
 
     async def join_many(self, count, prefix="n", **fields):
         nodes = [f"{prefix}{n:03}" for n in range(count)]

@@ -11,7 +11,6 @@ from webhook.cluster.watch import Unstructured, Watch, named
 from webhook.gates import backstop
 from webhook.objects.names import APP
 from webhook.objects.node import Node
-from webhook.objects.record import NO_RECORD
 from webhook.reconciler.queue import WorkQueue
 
 _LOAD_SECONDS = 2
@@ -63,12 +62,7 @@ class BackstopReconciler:
             await asyncio.sleep(_LOAD_SECONDS / 4)
 
     def _is_stranded(self, node: Node) -> bool:
-        return (
-            node.never_opened
-            and node.ready
-            and node.record == NO_RECORD
-            and not backstop.awaited(self._caches.graph, node)
-        )
+        return node.never_opened and node.ready and not backstop.awaited(self._caches.graph, node)
 
     async def _open(self, name: str) -> None:
         if (node := self._caches.nodes.items.get(name)) and self._is_stranded(node):

@@ -48,7 +48,8 @@ class Kubelets:
         self.start_time: Callable[[Json], float | None] = lambda pod: 0
         """How long a pod takes to become Ready. With None it runs, but stays unready."""
         self._chores: dict[tuple[str, bool], asyncio.Task[None]] = {}
-        self._retries: set[asyncio.Task[None]] = set()
+        self.refusals: set[asyncio.Task[None]] = set()
+        """For each node that the backstop holds, the task that tries again."""
 
     async def register(self, document: Json) -> Json:
         """Create the node as its kubelet would, and return it as it was born."""
@@ -78,8 +79,8 @@ class Kubelets:
         """The node lifecycle controller's part. It would evict from nodes that send no lease."""
         if refused := await self._try_to_lift(node):
             retry = asyncio.create_task(self._lift_after_a_change(refused))
-            self._retries.add(retry)
-            retry.add_done_callback(self._retries.discard)
+            self.refusals.add(retry)
+            retry.add_done_callback(self.refusals.discard)
 
     async def _try_to_lift(self, node: Json) -> Json | None:
         """Returns the version of the node that the backstop refused, if it did."""
@@ -148,7 +149,7 @@ class Kubelets:
 
     def stop(self) -> None:
         self.pods.stop()
-        for task in (*self._chores.values(), *self._retries):
+        for task in (*self._chores.values(), *self.refusals):
             task.cancel()
 
 
