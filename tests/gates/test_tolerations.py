@@ -2,7 +2,7 @@ import pytest
 
 from tests.builders import WILDCARD, daemon_set, gate, graph, rule, snapshot_of, toleration
 from webhook.fleet.snapshot import Snapshot
-from webhook.gates.rule_review import daemon_set_warnings
+from webhook.gates.daemonset_warnings import daemon_set_warnings
 from webhook.gates.tolerations import inject
 from webhook.objects.pod import Pod
 from webhook.objects.taints import Toleration
