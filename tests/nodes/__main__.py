@@ -10,6 +10,17 @@ from webhook.sandbox.binaries import FOLDER_VARIABLE
 from webhook.sandbox.errors import SandboxError
 
 HERE = Path(__file__).parent
+_OPTIONS = (
+    "--verbose",
+    "--tb=short",
+    # A test that fails has usually waited for minutes.
+    "--maxfail=2",
+    # Unlike a path among the arguments, this gives way to a file that the user names.
+    f"--override-ini=testpaths={HERE}",
+    # The first test's time includes building the images.
+    "--timeout=900",
+    "-pno:cacheprovider",
+)
 
 
 def main(arguments):
@@ -20,9 +31,7 @@ def main(arguments):
         )
     try:
         os.environ[FOLDER_VARIABLE] = str(downloads.fetch_all())
-        pytest = [sys.executable, "-m", "pytest", "-v", "-p", "no:cacheprovider"]
-        # As an override, this is only the default: a file among the arguments runs alone.
-        pytest += ["-o", f"testpaths={HERE}", "-o", "timeout=900", *arguments]
+        pytest = [sys.executable, "-m", "pytest", *_OPTIONS, *arguments]
         sealed = [*downloads.CONTAINED, "--net", "bash", HERE / "seal.sh", downloads.CACHE]
         sys.exit(subprocess.run([*sealed, *pytest], stdin=subprocess.DEVNULL).returncode)
     except SandboxError as error:

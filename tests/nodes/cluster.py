@@ -188,10 +188,16 @@ class Cluster:
 
     async def kill_replicas(self):
         """They get no chance to hand the Lease over, and none returns until `revive_replicas`."""
+
+        async def all_deleted():
+            return all("deletionTimestamp" in pod["metadata"] for pod in await self.replicas())
+
         pods = await self.replicas()
         for pod in pods:
             self.machines[pod["spec"]["nodeName"]].signal(pod, "SIGSTOP")
         await self.kubectl("scale", *DEPLOYMENT, "--replicas=0")
+        # Any sooner, and the kubelet would start the container again.
+        await eventually(all_deleted)
         for pod in pods:
             self.machines[pod["spec"]["nodeName"]].signal(pod, "SIGKILL")
         await eventually(self.replica_nodes, [])

@@ -16,8 +16,11 @@ makeIPTablesUtilChains: false
 resolvConf: ""
 
 # Quick heartbeats let the controller manager's grace period be short.
-nodeStatusUpdateFrequency: 2s
 nodeLeaseDurationSeconds: 8
+nodeStatusUpdateFrequency: 2s
+# This is the default, but would follow the line above. Each write of the Node makes Kubernetes try
+# to open it again, which would hide a node that we had left stranded.
+nodeStatusReportFrequency: 5m
 
 # For kubectl logs and exec. Nothing outside the test's network can reach the port.
 authentication:
