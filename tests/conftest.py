@@ -1,6 +1,6 @@
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.commands"]
+pytest_plugins = ["tests.api_server", "tests.commands"]
 
 settings.register_profile(
     "seeded",

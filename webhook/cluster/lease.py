@@ -87,11 +87,15 @@ class Election:
 
     def _lease_changed(self, old: Unstructured | None, new: Unstructured | None) -> None:
         holder = dig(new.document, "spec", "holderIdentity") if new else None
+        before = dig(old.document, "spec", "holderIdentity") if old else None
         if not holder:
             self._vacated.set()
-        elif holder != self._identity and old and self._holds(old.document):
+        elif before == self._identity != holder:
             # A pod that was deleted by force can still be running, and its successor does not wait.
             self._term_ends = 0
+            self._vacated.set()
+        elif holder not in (self._identity, before):
+            # A list can skip our own claim, so only a fresh read tells whether this one is newer.
             self._vacated.set()
 
     def _holds(self, lease: Json | None) -> bool:
@@ -109,7 +113,9 @@ class Election:
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._vacated.wait(), seconds)
+            # Python 3.11's wait_for loses a cancellation that comes together with the event.
+            async with asyncio.timeout(seconds):
+                await self._vacated.wait()
         self._vacated.clear()
 
     async def _try_to_hold(self, renewing: bool = False) -> bool:
