@@ -32,6 +32,12 @@ certificate_expiry = Gauge(
     f"{_NS}_certificate_expiry_timestamp_seconds", "When the served certificate expires."
 )
 leader = Gauge(f"{_NS}_leader", "1 in the replica that holds the Lease.")
+sweep_complete = Gauge(f"{_NS}_sweep_complete", "1 in a leader that has checked every node.")
+pending_work = Gauge(f"{_NS}_pending_work", "Objects queued or in hand, retries aside.", ["kind"])
+cache_objects = Gauge(f"{_NS}_cache_objects", "Objects in a cache.", ["collection"])
+cache_version = Gauge(
+    f"{_NS}_cache_resource_version", "How far a cache has read. 0 while it lists.", ["collection"]
+)
 
 rules_total = Gauge(f"{_NS}_rules_total", "Rules stored.")
 rule_nodes = Gauge(f"{_NS}_rule_nodes", "Nodes held or released.", ["rule", "state"])

@@ -4,10 +4,12 @@ import asyncio
 import logging
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
+from urllib.parse import urlencode
 
 import msgspec
 from msgspec import Raw, Struct
 
+from webhook import metrics
 from webhook.cluster.client import Client, Params
 from webhook.cluster.errors import ApiError, Status, backoff
 from webhook.objects.wire import Json, Meta, Wire
@@ -77,6 +79,7 @@ class Watch(Generic[T]):
         self._all_at_once, self._keep = all_at_once, keep
         self._client, self._path, self._decode = client, path, decode
         self.params = params or {}
+        self.collection = f"{path}?{urlencode(params, safe='=/')}" if params else path
         self.items: dict[str, T] = {}
         self.listeners: list[Listener[T]] = []
         self.filled = asyncio.Event()
@@ -90,10 +93,14 @@ class Watch(Generic[T]):
         self._version = ""
         self._listed.clear()
         self._task = asyncio.create_task(self._run())
+        metrics.cache_objects.labels(self.collection).set_function(lambda: len(self.items))
+        metrics.cache_version.labels(self.collection).set_function(lambda: self.version)
 
     def stop(self) -> None:
         if self._task:
             self._task.cancel()
+            metrics.cache_objects.remove(self.collection)
+            metrics.cache_version.remove(self.collection)
 
     async def catch_up(self) -> None:
         """Return once the cache is no older than this call."""
@@ -104,6 +111,11 @@ class Watch(Generic[T]):
     def listing(self) -> bool:
         """While this holds, `items` mixes old and new, and may have objects that are gone."""
         return not self._version
+
+    @property
+    def version(self) -> int:
+        """The resourceVersion up to which every change has been applied, or 0 while listing."""
+        return int(self._version or 0)
 
     def only(self) -> T | None:
         return next(iter(self.items.values()), None)
@@ -177,9 +189,11 @@ class Watch(Generic[T]):
             raise ApiError(status.code, status.message)
         item = None if event.type == "BOOKMARK" else self._read(event.object)
         if item is None:
-            self._version = msgspec.json.decode(
-                event.object, type=PartialMetadata
-            ).metadata.resource_version
+            meta = msgspec.json.decode(event.object, type=PartialMetadata).metadata
+            self._version = meta.resource_version
+            if event.type != "BOOKMARK":
+                # A list would leave it out. Kept, its last readable version would outlive it.
+                self._drop(f"{meta.namespace}/{meta.name}" if meta.namespace else meta.name)
             return
         self._version = item.version
         if event.type == "DELETED":

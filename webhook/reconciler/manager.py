@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
+from webhook import metrics
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.reconciler.backstop import BackstopReconciler
@@ -59,6 +60,8 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
         for listeners, listener in wiring:
             listeners.append(listener)
             stack.callback(listeners.remove, listener)
+        metrics.sweep_complete.set_function(lambda: nodes.sweep.complete)
+        stack.callback(metrics.sweep_complete.set_function, lambda: 0)
         async with asyncio.TaskGroup() as tasks:
             for job in (
                 nodes.run(),

@@ -24,10 +24,15 @@ class WorkQueue:
         self._routine: OrderedDict[str, None] = OrderedDict()
         self._active: dict[str, bool] = {}
         """The keys being worked on, and whether each was added again meanwhile."""
+        self._pending: set[str] = set()
+        """The keys that are queued or being worked on, and whose last attempt did not fail."""
+        # Two queues can be of one kind, so each adds its share to the gauge and never sets it.
+        self._gauge = metrics.pending_work.labels(kind)
         self._failures: Counter[str] = Counter()
         self._retries: dict[str, asyncio.TimerHandle] = {}
         self._queued = asyncio.Semaphore(0)
         self._resume_at = 0.0
+        self._stopped = False
 
     @property
     def busy(self) -> bool:
@@ -35,6 +40,8 @@ class WorkQueue:
         return bool(self._urgent) or any(key not in self._failures for key in self._active)
 
     def add(self, key: str, urgent: bool = True) -> None:
+        if self._stopped:
+            return
         if key in self._active:
             self._active[key] = True
         elif key in self._routine:
@@ -43,6 +50,12 @@ class WorkQueue:
         elif key not in self._urgent and key not in self._retries:
             (self._urgent if urgent else self._routine)[key] = None
             self._queued.release()
+            self._set_pending(key, key not in self._failures)
+
+    def _set_pending(self, key: str, pending: bool) -> None:
+        before = len(self._pending)
+        (self._pending.add if pending else self._pending.discard)(key)
+        self._gauge.inc(len(self._pending) - before)
 
     async def run(self, workers: int) -> None:
         try:
@@ -52,6 +65,10 @@ class WorkQueue:
         finally:
             for retry in self._retries.values():
                 retry.cancel()
+            self._gauge.dec(len(self._pending))
+            self._pending.clear()
+            # Listeners can still add keys while the term winds down, and no one will work on them.
+            self._stopped = True
 
     async def _worker(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -67,8 +84,9 @@ class WorkQueue:
                 self._failures.pop(key, None)
             except Exception as error:
                 self._failed(key, error)
-            if self._active.pop(key):
+            if again := self._active.pop(key):
                 self.add(key)
+            self._set_pending(key, again and key not in self._failures)
             if self._urgent or self._routine:
                 await asyncio.sleep(0)
 
@@ -78,7 +96,7 @@ class WorkQueue:
         count = self._failures[key]
         expected = isinstance(error, ApiError)
         if isinstance(error, ApiError) and error.status == 429:
-            self._resume_at = loop.time() + backoff(0, error)
+            self._resume_at = max(self._resume_at, loop.time() + backoff(0, error))
         if not (isinstance(error, ApiError) and (error.conflict or error.gone)):
             context = {"kind": self._kind, "object": key, "attempt": count}
             log.warning("a write failed: %s", error, extra=context, exc_info=not expected)
