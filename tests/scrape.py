@@ -3,14 +3,14 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 
-def total(text, name, **labels):
+def samples(text, name):
     lines = "\n".join(line for line in text.splitlines() if line.startswith(name))
-    return sum(
-        sample.value
-        for family in text_string_to_metric_families(lines)
-        for sample in family.samples
-        if sample.name == name and labels.items() <= sample.labels.items()
-    )
+    families = text_string_to_metric_families(lines)
+    return [sample for family in families for sample in family.samples if sample.name == name]
+
+
+def total(text, name, **labels):
+    return sum(each.value for each in samples(text, name) if labels.items() <= each.labels.items())
 
 
 async def api_metrics(client):

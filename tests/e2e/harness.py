@@ -1,12 +1,11 @@
 """A sandbox with the product installed, and the verbs that the tests are written in."""
 
 import asyncio
-import itertools
-import json
 import sys
 from contextlib import asynccontextmanager, suppress
 
-from tests.builders import POOL, gate, node_doc, rule_doc, taint
+from tests.builders import POOL, node_doc, rule_doc
+from tests.e2e.outstanding import outstanding
 from tests.scrape import total
 from webhook.cluster import paths, snapshot
 from webhook.cluster.client import MERGE, STRATEGIC
@@ -23,7 +22,6 @@ from webhook.sandbox.timeline import recording
 
 LEASE = paths.own(paths.LEASES, names.NAMESPACE)
 WITH_NODE_LIFECYCLE = (*CONTROLLERS, "nodelifecycle")
-_sentinels = itertools.count()
 
 
 async def eventually(get, expected=True, seconds=45):
@@ -174,18 +172,17 @@ class Cluster:
         await eventually(lambda: len(self.happened(what, subject, node)) >= times)
 
     async def settle(self):
-        """Return once the leader has dealt with every earlier change to a node."""
-        name = f"sentinel-{next(_sentinels)}"
-        metadata = {"name": name, "labels": {names.EXEMPT_LABEL: "true"}}
-        await self.client.save(paths.NODES, {"metadata": metadata})
-        record = json.dumps({"held": {gate("sentinel"): {"since": 0}}})
-        stray = {
-            "metadata": {"annotations": {names.RECORD: record}},
-            "spec": {"taints": [taint("sentinel")]},
-        }
-        await self.patch_node(name, **stray)
-        await self.held_by(node=name)
-        await self.client.request("DELETE", paths.of(paths.NODES, name))
+        """Return once the leader has dealt with every earlier change, and the timeline has seen it.
+
+        This writes nothing. It does not wait for retries, nor for what the leader has put off on a
+        timer, such as a status or an Event.
+        """
+
+        async def left():
+            # A scrape is not one instant, so work that moves between queues can slip past one.
+            return await outstanding(self) or await outstanding(self)
+
+        await eventually(left, [])
 
     async def may_open(self, name):
         """Whether the API server would let the node's not-ready taint go. It changes nothing."""

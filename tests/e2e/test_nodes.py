@@ -71,17 +71,21 @@ async def test_a_heartbeat_costs_no_write_and_no_webhook_call(cluster):
     await cluster.given(rule_doc("a"))
     await cluster.join()
     await cluster.counts("a", active=1)
-    before, version = (
-        await api_metrics(cluster.client),
-        (await cluster.rule("a"))["metadata"]["resourceVersion"],
-    )
+    await cluster.settle()
+    before = await api_metrics(cluster.client)
+    version = (await cluster.rule("a"))["metadata"]["resourceVersion"]
     for n in range(20):
         await cluster.report(Unrelated=str(n % 2 == 0))
-    assert webhook_calls(await api_metrics(cluster.client)) == webhook_calls(before)
     await cluster.settle()
-    # The two writes are those to the sentinel node.
-    assert writes(await api_metrics(cluster.client), "nodes") - writes(before, "nodes") == 2
+    after = await api_metrics(cluster.client)
+    assert webhook_calls(after) == webhook_calls(before)
+    assert writes(after, "nodes") == writes(before, "nodes")
     assert (await cluster.rule("a"))["metadata"]["resourceVersion"] == version
+
+    # The same count does show a report that matters.
+    await cluster.report(a="True")
+    await cluster.settle()
+    assert writes(await api_metrics(cluster.client), "nodes") == writes(before, "nodes") + 1
 
 
 async def test_a_held_node_that_is_relabelled_out_of_the_rule_is_released(cluster):

@@ -1,0 +1,61 @@
+"""What the leader and the timeline have yet to do, found by reading alone."""
+
+import asyncio
+
+import msgspec
+
+from tests.scrape import samples, total
+from webhook.cluster import paths
+from webhook.cluster.client import METADATA_LIST, Page
+from webhook.cluster.watch import PartialMetadata
+
+FOLLOWED = (paths.NODES, paths.RULES, paths.POLICIES, paths.DAEMON_SETS)
+
+
+async def outstanding(cluster):
+    """The gauges are read before the lists, so a write that has just ended shows as a lag."""
+    scrapes = await asyncio.gather(*(each.ask("/metrics") for each in cluster.product.replicas))
+    swept = [text for _, text in scrapes if total(text, "node_readiness_sweep_complete")]
+    if len(swept) != 1:
+        return ["no leader has completed its sweep"]
+    pending = _gauge(swept[0], "pending_work", "kind")
+    if any(pending.values()):
+        return [f"work is pending on a {kind}" for kind, count in pending.items() if count]
+
+    versions = _gauge(swept[0], "cache_resource_version", "collection")
+    counts = _gauge(swept[0], "cache_objects", "collection")
+    caches = [
+        ("the leader", each, version, counts.get(each))
+        for each, version in versions.items()
+        if (path := each.partition("?")[0]) in FOLLOWED or path.endswith("/pods")
+    ]
+    caches += [
+        ("the timeline", each.collection, each.version, len(each.items))
+        for each in (cluster.timeline.nodes, cluster.timeline.pods)
+    ]
+    current = await asyncio.gather(*(_is_current(cluster.client, *each[1:]) for each in caches))
+    return [
+        f"{owner} is behind on {collection}"
+        for (owner, collection, *_), is_current in zip(caches, current, strict=True)
+        if not is_current
+    ]
+
+
+def _gauge(text, name, label):
+    return {each.labels[label]: each.value for each in samples(text, f"node_readiness_{name}")}
+
+
+async def _is_current(client, collection, version, count):
+    """A cache that has reached the newest object can only have missed deletions, so we count."""
+    raw = await client.request("GET", collection, headers={"Accept": METADATA_LIST})
+    items = msgspec.json.decode(raw, type=Page).items or ()
+    stored = [msgspec.json.decode(each, type=PartialMetadata).metadata for each in items]
+    newest = max((int(each.resource_version) for each in stored), default=1)
+    if "/namespaces/" in collection:
+        # The pod cache keeps only the pods of DaemonSets.
+        stored = [each for each in stored if any(map(_is_daemon_set, each.owner_references))]
+    return version >= newest and count == len(stored)
+
+
+def _is_daemon_set(owner):
+    return owner.controller and owner.kind == "DaemonSet"
