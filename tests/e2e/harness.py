@@ -171,16 +171,16 @@ class Cluster:
     async def until(self, what, subject, node="n", times=1):
         await eventually(lambda: len(self.happened(what, subject, node)) >= times)
 
-    async def settle(self):
+    async def settle(self, but_for=None):
         """Return once the leader has dealt with every earlier change, and the timeline has seen it.
 
         This writes nothing. It does not wait for retries, nor for what the leader has put off on a
-        timer, such as a status or an Event.
+        timer, such as a status or an Event, nor for work on the kind `but_for`.
         """
 
         async def left():
             # A scrape is not one instant, so work that moves between queues can slip past one.
-            return await outstanding(self) or await outstanding(self)
+            return await outstanding(self, but_for) or await outstanding(self, but_for)
 
         await eventually(left, [])
 
@@ -329,7 +329,8 @@ class Cluster:
             return found
 
         await eventually(leftovers, [])
-        await self.settle()
+        # The backstop's worker rests for half a second after a write, which every test would pay.
+        await self.settle(but_for="ValidatingAdmissionPolicy")
         self.timeline.moments.clear()
 
     def logs(self):

@@ -12,13 +12,14 @@ from webhook.cluster.watch import PartialMetadata
 FOLLOWED = (paths.NODES, paths.RULES, paths.POLICIES, paths.DAEMON_SETS)
 
 
-async def outstanding(cluster):
+async def outstanding(cluster, but_for=None):
     """The gauges are read before the lists, so a write that has just ended shows as a lag."""
     scrapes = await asyncio.gather(*(each.ask("/metrics") for each in cluster.product.replicas))
     swept = [text for _, text in scrapes if total(text, "node_readiness_sweep_complete")]
     if len(swept) != 1:
         return ["no leader has completed its sweep"]
     pending = _gauge(swept[0], "pending_work", "kind")
+    pending.pop(but_for, None)
     if any(pending.values()):
         return [f"work is pending on a {kind}" for kind, count in pending.items() if count]
 
