@@ -1,7 +1,7 @@
 #!/bin/bash
 # Usage: seal.sh CACHE COMMAND...
-# Runs a command as on a machine of its own. It can write only to memory and to the cache, so
-# whenever this process ends, the kernel takes away every process, mount, link and file of the run.
+# Runs a command as on a machine of its own. The root is read-only but for the cache, and scratch
+# files are in memory. So however this process ends, the kernel takes away all that the run made.
 set -euo pipefail
 [ $$ = 1 ] || { echo "seal.sh needs namespaces of its own. Run make test-nodes." >&2; exit 2; }
 

@@ -12,4 +12,5 @@ async def test_a_node_joins_through_cni_then_storage_then_the_workload(cluster):
     order = {"cni": [], "storage": ["cni"], "work-new": ["cni", "storage"]}
     assert list(cluster.timeline.faults("new", order)) == []
     for agent in ("cni", "storage"):
-        assert cluster.happened("new", "ready", agent) < cluster.happened("new", "lifted", agent)
+        ready, lifted = (cluster.happened("new", what, agent)[0] for what in ("ready", "lifted"))
+        assert ready < lifted

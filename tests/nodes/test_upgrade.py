@@ -35,15 +35,19 @@ async def test_an_upgrade_moves_no_taint_and_restarts_no_agent(cluster):
 
     await cluster.helm("upgrade", CHART, "--reset-values")
     await cluster.until_rolled_out()
-    # Only a new leader arms it, so one has by now looked at every node.
+    # The earlier release has no backstop, so this shows that a new replica leads.
     await backstop.until_armed(cluster)
 
     assert not any(image.endswith(EARLIER_COMMIT) for image in await images(cluster))
-    since = cluster.timeline.moments[moments:]
-    assert [each for each in since if each.what in ("tainted", "lifted")] == []
     assert await cluster.taints("working") == set()
     assert await cluster.taints("held") == {gate("storage")}
 
     cluster.machines["held"].mend_storage()
     assert await cluster.workload_found_storage("held")
     assert await agents(cluster) == before
+    moved = [
+        each[2:]
+        for each in cluster.timeline.moments[moments:]
+        if each.what in ("tainted", "lifted")
+    ]
+    assert moved == [("held", "lifted", "storage")]
