@@ -1,10 +1,11 @@
 """Minimal valid objects. A test changes only what it is about."""
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook.fleet.snapshot import Snapshot
-from webhook.gates import plan
-from webhook.gates.evaluate import ample_room, evaluate
+from webhook.gates import joining, plan
+from webhook.gates.evaluate import evaluate, no_room
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
@@ -124,10 +125,10 @@ def graph(*rules, now=NOW):
 
 
 def node(name="n", age=0, **fields):
-    """With the default age it joins rules of the default age. At 5000 it is in service."""
+    """With the default age it is registering. With any other it is in service."""
     document = node_doc(name, **fields)
     document["metadata"] |= {"uid": f"uid-{name}", "creationTimestamp": timestamp(NOW - age)}
-    return Node.decode(msgspec.json.encode(document))
+    return replace(Node.decode(msgspec.json.encode(document)), registering=age == 0)
 
 
 def reporting(subject, **conditions):
@@ -152,13 +153,24 @@ def observed(now=NOW, ready=None, unsafe=()):
     return Observations(now, {}, ready_pods(ready or {}), unsafe)
 
 
+def ample_room(rule, silent):
+    return True
+
+
 def verdicts_of(rules, subject, seen=None, previous=None, has_room=ample_room):
-    return evaluate(rules, subject, seen or observed(rules.now), has_room, previous)
+    return evaluate(rules, subject, seen or observed(rules.now), has_room, previous or {})
 
 
-def reconcile(rules, subject, seen=None):
+def reconcile(rules, subject, seen=None, previous=None):
+    """The node after our write, and after Kubernetes has lifted its not-ready taint."""
     seen = seen or observed(rules.now)
-    return plan.reconciled(rules, subject, verdicts_of(rules, subject, seen), seen)
+    wanted = plan.reconciled(rules, subject, verdicts_of(rules, subject, seen, previous), seen.now)
+    return replace(wanted, registering=False)
+
+
+def admit(rules, sent):
+    born = joining.as_created(sent, NOW)
+    return plan.admitted(rules, born, verdicts_of(rules, born, has_room=no_room), NOW)
 
 
 def snapshot_of(rules, nodes=(), daemon_sets=None, pods=()):

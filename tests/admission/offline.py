@@ -1,5 +1,7 @@
 """The webhooks that need only the caches, called in this process over caches filled by hand."""
 
+from types import SimpleNamespace
+
 from tests.builders import (
     WILDCARD,
     daemon_set,
@@ -14,9 +16,10 @@ from tests.builders import (
 )
 from webhook.admission.app import admission_app
 from webhook.cluster.caches import Caches
+from webhook.cluster.clock import Clock
 from webhook.objects import names
 
-caches = Caches(client=None)
+caches = Caches(SimpleNamespace(clock=Clock()))
 caches.rules.items |= {
     "a": rule("a", effect="NoExecute", agents=["x"]),
     "b": rule("b", "a", agents=["y"]),

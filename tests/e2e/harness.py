@@ -113,7 +113,7 @@ class Cluster:
         born = await self.kubelets.register(node_doc(name, **fields))
 
         async def closed():
-            return (await read_node(self.client, name)).never_opened
+            return (await read_node(self.client, name)).has_birth_taint
 
         # The API server can still hold it for a moment, for the sake of the last test's rules.
         if self.kubelets.refusals and any(each.ready for each in self.product.replicas):

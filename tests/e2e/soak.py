@@ -65,7 +65,7 @@ class Soak:
             f"{what}: {new.name} at {new.version}" for what, found in broken.items() if found
         ]
         self.tally["node changes checked"] += 1
-        if old and old.never_opened and not new.never_opened:
+        if old and old.has_birth_taint and not new.has_birth_taint:
             self.tally["nodes opened by Kubernetes"] += 1
 
     async def join(self):
@@ -168,7 +168,9 @@ class Soak:
                 if (gate(each) in nodes[name].taints)
                 == all(c in nodes[name].conditions for c in CHAIN[: n + 1])
             ]
-            wrong += [f"{name} never opened" for name, node in nodes.items() if node.never_opened]
+            wrong += [
+                f"{name} never opened" for name, node in nodes.items() if node.has_birth_taint
+            ]
             sick = {name for name in steady if nodes[name].conditions["health"].status == "False"}
             out = {name for name in steady if gate("health") in nodes[name].taints}
             cordoned = {name for name in steady if nodes[name].unschedulable}

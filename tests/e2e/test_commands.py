@@ -160,7 +160,7 @@ async def test_cleanup_asks_first_and_works_with_the_server_dead(plane):
         assert (sick["spec"], sick["metadata"].get("annotations")) == ({"taints": [foreign]}, None)
         assert (await cluster.tainted(), sick["metadata"]["labels"]) == (
             set(),
-            born["metadata"]["labels"],
+            {**born["metadata"]["labels"], names.ALIAS_LABEL: "ada"},
         )
         await cluster.until("bound", "x")
         kept = (await snapshot.read_graph(cluster.client)).rules.values()
@@ -169,6 +169,7 @@ async def test_cleanup_asks_first_and_works_with_the_server_dead(plane):
         await cluster.kubectl("apply", "-f", MANIFESTS / "install.yaml")
         await cluster.start()
         await cluster.held_by("a", "b", "c")
+        assert (await cluster.node("sick"))["metadata"]["labels"][names.ALIAS_LABEL] == "ada"
 
 
 def generated(chance, name, known):

@@ -47,7 +47,7 @@ async def test_one_chart_of_rules_and_daemon_sets_installs_upgrades_and_uninstal
     await cluster.join("held")
     await helm(cluster.plane, "uninstall", "gpu")
     await eventually(cluster.rule_names, set())
-    assert await cluster.tainted() == set()
+    await eventually(cluster.tainted, set())
     assert "annotations" not in (await cluster.node())["metadata"]
 
 

@@ -160,6 +160,7 @@ async def test_a_forged_record_cannot_remove_an_admins_taint(cluster):
 async def test_nodes_join_while_we_are_down_and_are_gated_on_our_return(cluster):
     """NRC 253, windows-gmsa 113, capsule 787."""
     await cluster.given(rule_doc("a"), rule_doc("b", "a"))
+    await cluster.backstop_covers()
     await cluster.stop()
     assert short_gates(await cluster.join(b="True")) == set()
     await cluster.start()

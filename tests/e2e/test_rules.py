@@ -19,7 +19,6 @@ from webhook.objects import names
     [
         ({"dependsOn": ["b"]}, "a -> b -> a. Remove one"),
         ({"key": "b"}, 'conflicts with "b"'),
-        ({"nodeSelector": {}}, "spec.nodeSelector: an empty selector"),
         (
             {"taint": {"key": "dedicated", "effect": "NoSchedule"}},
             "Start it with readiness.k8s.io/",
@@ -106,8 +105,10 @@ async def test_a_folder_applies_and_deletes_in_any_order(cluster):
         await cluster.given(*creation)
         await cluster.held_by("b", "c")
         await cluster.kubectl("delete", "--timeout=30s", "-f", "-", stdin=as_yaml(*deletion))
-        node = await cluster.node()
-        assert (short_gates(node), node["metadata"].get("annotations")) == (set(), None)
+        left = (await cluster.node())["metadata"].get("annotations", {})
+        assert not any(key.startswith(names.MARK_PREFIX) for key in left)
+    await cluster.held_by()
+    assert "annotations" not in (await cluster.node())["metadata"]
 
 
 async def test_a_deleted_rule_stays_enforced_while_another_depends_on_it(cluster):
@@ -194,4 +195,4 @@ async def test_rules_are_refused_while_we_are_down_but_can_be_deleted(cluster):
     await cluster.kubectl("delete", "nrr", "a", "--wait=false")
     await cluster.start()
     await eventually(cluster.rule_names, set())
-    assert await cluster.gates() == set()
+    await cluster.held_by()

@@ -24,18 +24,20 @@ MANUAL = [{"namespace": "agents", "name": "manual", "injectTolerations": False}]
 
 def assess(counts, rules, nodes):
     for each in nodes:
-        counts.assess(rules, each, SEEN, complete=False)
-    return [plan.reconciled(rules, n, counts.assess(rules, n, SEEN, True), SEEN) for n in nodes]
+        counts.assess(rules, each, SEEN, grants=())
+    return [
+        plan.reconciled(rules, n, counts.assess(rules, n, SEEN, rules.gates), NOW) for n in nodes
+    ]
 
 
 def sick(count, age=5000):
-    return [node(f"n{age}-{n}", age=age) for n in range(count)]
+    return [node(f"n{age}-{n}", age=age, a="False") for n in range(count)]
 
 
 @pytest.mark.parametrize(
     ("spec", "expected"),
     [
-        ({}, 10),
+        ({}, 3),
         ({"cordon": True}, 3),
         ({"effect": "NoExecute"}, 3),
         ({"maxDisrupted": 2}, 2),
@@ -51,12 +53,48 @@ def test_the_budget_limits_nodes_in_service_and_never_counts_joining_ones(spec, 
 
 
 def test_a_place_is_freed_only_once_the_node_is_seen_released():
-    counts, rules = FleetCounts(), graph(only := rule("a", maxDisrupted=1))
-    out, _ = assess(counts, rules, sick(2))
+    counts, rules = FleetCounts(), graph(rule("a", maxDisrupted=1))
+    out, waiting = assess(counts, rules, sick(2))
     (released,) = assess(counts, rules, [reporting(out, a="True")])
-    assert counts.room(only) == 0
+    assert list(counts.next_in_line(rules, rules.gates)) == []
     assess(counts, rules, [released])
-    assert counts.room(only) == 1
+    assert list(counts.next_in_line(rules, rules.gates)) == [waiting.name]
+
+
+def taken(rules, nodes):
+    return [each.name for each in assess(FleetCounts(), graph(*rules), nodes) if each.taints]
+
+
+def fleet(count, prefix="n", **fields):
+    return [node(f"{prefix}{n:02}", age=9, **fields) for n in range(count)]
+
+
+def test_nodes_that_report_nothing_go_out_one_at_a_time_unless_the_budget_is_set():
+    assert len(taken([rule("a")], fleet(20))) == 1
+    assert len(taken([rule("a")], fleet(20, a="Unknown"))) == 1
+    assert len(taken([rule("a", maxDisrupted=7)], fleet(20))) == 7
+    assert len(taken([rule("a")], fleet(10) + fleet(10, "sick", a="False"))) == 5
+
+
+def test_default_budgets_do_not_add_up_and_set_ones_do():
+    nodes = [
+        each
+        for name in "abcd"
+        for each in fleet(3, name, **dict.fromkeys("abcd", "True") | {name: "False"})
+    ]
+    assert len(taken([rule(name, cordon=True) for name in "abcd"], nodes)) == 3
+    assert len(taken([rule(name, maxDisrupted="25%") for name in "abcd"], nodes)) == 12
+
+
+def test_a_node_that_is_out_needs_no_new_place_but_no_rule_passes_its_own_budget():
+    rules = graph(rule("a", maxDisrupted="100%"), rule("b"))
+    out = assess(FleetCounts(), rules, fleet(12, a="False", b="False"))
+    assert Counter(len(each.taints) for each in out) == {2: 3, 1: 9}
+
+
+def test_nodes_that_are_not_ready_take_no_place_and_are_not_all_emptied():
+    dead, sick = fleet(6, "dead", a="False", Ready="Unknown"), fleet(6, "sick", a="False")
+    assert Counter(name[:4] for name in taken([rule("a")], dead + sick)) == {"dead": 3, "sick": 3}
 
 
 def status_of(subject, nodes, *others):
@@ -96,7 +134,7 @@ def test_dry_run_results_come_from_the_real_verdicts():
         "affectedNodes": 9,
         "taintsToAdd": 3,
         "taintsToRemove": 1,
-        "riskyOperations": 8,
+        "riskyOperations": 1,
         "summary": "3 taints to add, 1 to remove, 5 deferred by maxDisrupted, "
-        "8 nodes without a condition",
+        "1 node without a condition",
     }

@@ -4,6 +4,7 @@ from msgspec import convert, structs
 from tests.builders import (
     NOW,
     POOL,
+    ample_room,
     gate,
     graph,
     node,
@@ -14,7 +15,7 @@ from tests.builders import (
     taint,
     verdicts_of,
 )
-from webhook.gates.evaluate import ample_room, no_room
+from webhook.gates.evaluate import no_room
 from webhook.gates.pod_order import pod_may_go, pod_must_wait
 from webhook.objects import names
 from webhook.objects.wire import Condition, timestamp
@@ -91,13 +92,13 @@ def test_conditions(policy, default, conditions, state):
     assert outcome(graph(both), node(**conditions))[0] == state
 
 
-@pytest.mark.parametrize(
-    ("rule_age", "node_age", "joining"),
-    [(1000, 600, True), (1000, 601, False), (10, 10, True), (10, 11, False)],
-)
-def test_joining_means_young_and_no_older_than_the_rule(rule_age, node_age, joining):
-    verdicts = verdicts_of(graph(rule("b", age=rule_age)), node(age=node_age), observed(NOW))
-    assert verdicts[gate("b")].hold.joining is joining
+@pytest.mark.parametrize("rule_age", [1, 5, 1000])
+@pytest.mark.parametrize("deadline", [1, 10**6])
+def test_neither_the_rules_age_nor_its_deadline_says_who_is_joining(rule_age, deadline):
+    rules = graph(rule("b", age=rule_age, deadlineSeconds=deadline))
+    assert verdicts_of(rules, node())[gate("b")].hold.why == "Joining"
+    assert verdicts_of(rules, node(age=5))[gate("b")].hold.why == "Silence"
+    assert verdicts_of(rules, node(age=5, b="False"))[gate("b")].hold.why == "Failure"
 
 
 def test_a_young_node_that_has_passed_is_in_service():
@@ -125,16 +126,22 @@ def test_the_grace_period_runs_from_when_we_saw_the_change():
     rules, healthy = graph(rule("b", gracePeriodSeconds=30)), node(age=OLD, b="True")
     sick = reporting(healthy, b="False")
     first = verdicts_of(rules, sick, observed(NOW), verdicts_of(rules, healthy, observed(NOW)))
-    assert first[gate("b")].changes_at == NOW + 30
+    noted = reconcile(rules, sick, observed(NOW + 2), first)
+    assert first[gate("b")].changes_at == NOW + 2
+    assert verdicts_of(rules, noted, observed(NOW + 2))[gate("b")].changes_at == NOW + 30
     assert outcome(rules, sick, seen=observed(NOW + 29), previous=first)[0] == "Deferred"
     assert outcome(rules, sick, seen=observed(NOW + 30), previous=first)[0] == "Active"
 
 
-def test_a_transition_time_bridges_a_restart_but_not_back_past_the_rule():
+def test_the_record_carries_a_grace_period_to_the_next_leader_and_a_reporters_clock_does_not():
     stamped = {"type": "b", "status": "False", "lastTransitionTime": timestamp(NOW - 100)}
     sick = structs.replace(node(age=OLD), conditions={"b": convert(stamped, Condition)})
-    assert outcome(graph(rule("b", gracePeriodSeconds=30)), sick)[0] == "Active"
-    assert outcome(graph(rule("b", gracePeriodSeconds=30, age=5)), sick)[0] == "Deferred"
+    rules = graph(rule("b", gracePeriodSeconds=30))
+    first = verdicts_of(rules, sick)
+    assert (first[gate("b")].state, reconcile(rules, sick)) == ("Deferred", sick)
+    noted = reconcile(rules, sick, observed(NOW + 2), first)
+    assert outcome(rules, noted, seen=observed(NOW + 29))[0] == "Deferred"
+    assert outcome(rules, noted, seen=observed(NOW + 30))[0] == "Active"
 
 
 def test_an_overdue_node_stays_held():

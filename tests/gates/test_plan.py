@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from tests.builders import (
-    NOW,
     POOL,
+    admit,
     gate,
     graph,
     node,
@@ -12,9 +12,9 @@ from tests.builders import (
     reporting,
     rule,
     taint,
-    verdicts_of,
 )
 from webhook.gates import plan
+from webhook.gates.patch import merge_patch
 from webhook.objects import names
 from webhook.objects.record import Hold, Record
 
@@ -27,10 +27,14 @@ FOREIGN = {
 }
 
 
+def opened(subject):
+    return replace(subject, registering=False)
+
+
 def test_gates_that_open_together_make_one_patch_with_their_marks():
     rules = graph(rule("a", **ONCE), rule("b", "a", **ONCE), rule("c", "b"))
     due = reporting(reconcile(rules, node(taints=[FOREIGN])), a="True", b="True")
-    patch = plan.merge_patch(due, reconcile(rules, due))
+    patch = merge_patch(due, reconcile(rules, due))
     assert patch["spec"] == {"taints": [FOREIGN, taint("c")]}
     assert patch["metadata"]["labels"] == {"active.readiness.k8s.io/c": "true"}
     assert patch["metadata"]["annotations"][names.MARK_PREFIX + "uid-a"] == '{"rule-name":"a"}'
@@ -48,7 +52,7 @@ def test_a_pass_marks_each_bootstrap_rule_of_the_gate_that_selects_the_node():
 
 def test_a_waiver_writes_no_mark():
     rules = graph(rule("base", key="g", **ONCE), rule("waiver", key="g", priority=1, suspend=True))
-    assert reconcile(rules, node()) == node()
+    assert reconcile(rules, node()).marks == {}
 
 
 def test_a_handover_leaves_a_held_node_exactly_as_it_is():
@@ -60,12 +64,15 @@ def test_a_handover_leaves_a_held_node_exactly_as_it_is():
 def test_a_deleted_rule_takes_its_traces_along():
     finished = reconcile(graph(rule("a", **ONCE)), node(a="True"))
     gone = graph(rule("a", deleting=True, **ONCE))
-    assert reconcile(gone, finished) == node(a="True")
+    assert reconcile(gone, finished) == opened(node(a="True"))
     assert reconcile(gone, node(taints=[taint("a")])).taints == {}
 
 
 def test_a_taint_that_we_never_held_stays():
-    assert reconcile(graph(rule("a")), subject := node(labels={}, taints=[taint("a")])) == subject
+    assert (
+        reconcile(graph(rule("a")), subject := node(age=9, labels={}, taints=[taint("a")]))
+        == subject
+    )
 
 
 @pytest.mark.parametrize(
@@ -96,26 +103,23 @@ def test_a_joining_node_is_not_cordoned():
     assert not reconcile(graph(rule("a", cordon=True)), node()).unschedulable
 
 
-def test_an_unprotected_gate_is_recorded_but_not_yet_placed():
-    seen = observed(NOW, unsafe={gate("a", "NoExecute")})
-    result = reconcile(graph(rule("a", effect="NoExecute")), node(), seen)
-    assert (result.taints, list(result.record.held)) == ({}, [gate("a", "NoExecute")])
+def test_an_unsafe_gate_is_placed_only_on_a_node_that_was_never_open():
+    rules, seen = graph(rule("a", effect="NoExecute")), observed(unsafe={gate("a", "NoExecute")})
+    assert reconcile(rules, node(age=9), seen).taints == {}
+    assert list(reconcile(rules, node(), seen).taints) == [gate("a", "NoExecute")]
 
 
 def test_admission_adds_no_label_and_removes_nothing():
     rules = graph(rule("a"), rule("b", "a"))
-    born = replace(node(taints=[taint("a")], a="True"), created=None)
-    result = plan.admitted(born, verdicts_of(rules, born, observed(NOW)), observed(NOW))
+    result = admit(rules, born := node(taints=[taint("a")], a="True"))
     assert list(result.taints) == [gate("a"), gate("b")]
     assert result.labels == born.labels
 
 
-def test_cleaning_leaves_no_trace():
-    rules = graph(rule("a", **ONCE), rule("b", "a"))
-    used = reconcile(
-        rules, node(labels={**POOL, names.ALIAS_LABEL: "ada"}, taints=[FOREIGN], a="True")
-    )
-    assert plan.cleaned(used, []) == node(taints=[FOREIGN], a="True")
+def test_cleaning_leaves_no_trace_but_the_alias():
+    rules, labels = graph(rule("a", **ONCE), rule("b", "a")), {**POOL, names.ALIAS_LABEL: "ada"}
+    before = node(labels=labels, taints=[FOREIGN], a="True")
+    assert plan.cleaned(reconcile(rules, before), []) == opened(before)
 
 
 def test_the_stored_record_of_the_first_release_opens_whole():
@@ -136,11 +140,6 @@ def test_a_forged_time_that_no_clock_can_hold_is_not_believed():
 
 
 def test_being_called_again_for_one_create_changes_nothing():
-    def admit(sent):
-        born = plan.newborn(sent, NOW)
-        return plan.admitted(
-            born, verdicts_of(graph(rule("a")), born, observed(NOW)), observed(NOW)
-        )
-
-    once = admit(node())
-    assert admit(once) == once
+    for fields in ({}, {"a": "True"}):
+        once = admit(graph(rule("a")), node(**fields))
+        assert admit(graph(rule("a")), once) == once

@@ -3,11 +3,11 @@
 import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from tests.builders import (
     NOW,
     WILDCARD,
+    admit,
     daemon_set,
     graph,
     node,
@@ -16,7 +16,6 @@ from tests.builders import (
     rule,
     verdicts_of,
 )
-from webhook.gates import plan
 from webhook.gates.pod_order import pod_may_go
 from webhook.gates.tolerations import inject
 from webhook.objects.taints import untolerated
@@ -78,10 +77,6 @@ def plain_upstream(rules, subject):
     return closure(subject, lambda each: named(each) | (early if each.runs_last else set()))
 
 
-def admit(rules, subject):
-    return plan.admitted(subject, verdicts_of(rules, subject, observed(NOW)), observed(NOW))
-
-
 @settings(max_examples=500)
 @given(
     admitted_rules(), labels, st.sets(st.sampled_from(AGENTS)), st.randoms(use_true_random=False)
@@ -92,7 +87,7 @@ def test_every_node_finishes_and_nothing_starts_before_its_upstream(rules, label
         for name in AGENTS
     }
     ready = {key: set() for key in tolerations}
-    subject = replace(admit(rules, replace(node(labels=labels), created=None)), created=NOW)
+    subject = admit(rules, node(labels=labels))
     governors = {step.rule.gate: step.rule for step in rules.governing(labels)}
     upstream = {gate: plain_upstream(rules, each) for gate, each in governors.items()}
     assert set(subject.taints) == {
@@ -137,7 +132,7 @@ def test_upstream_agrees_with_its_definition_and_is_never_circular(rules):
 
 @given(admitted_rules(), labels, st.sampled_from([0, 5000]))
 def test_mutating_a_node_twice_equals_mutating_it_once(rules, labels, age):
-    once = admit(rules, replace(node(labels=labels), created=None))
+    once = admit(rules, node(labels=labels))
     assert admit(rules, once) == once
     reconciled = reconcile(rules, node(labels=labels, age=age))
     assert reconcile(rules, reconciled) == reconciled

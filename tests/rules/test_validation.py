@@ -3,6 +3,7 @@ import pytest
 
 from tests.builders import NOW, graph, rule
 from webhook.gates.rule_review import cautions
+from webhook.objects import names
 from webhook.objects.wire import timestamp
 from webhook.rules.policy import PolicySpec
 from webhook.rules.validation import MAX_RULES, validate_policy, validate_rule
@@ -24,7 +25,6 @@ def expression(**fields):
 @pytest.mark.parametrize(
     ("spec", "field", "words"),
     [
-        ({"nodeSelector": {}}, "spec.nodeSelector", "every node"),
         ({"select": {"active.readiness.k8s.io/a": "true"}}, "spec.nodeSelector", "go signal"),
         ({"select": {"a b": "x"}}, "spec.nodeSelector", "label key"),
         ({"select": {"a": "x\n"}}, "spec.nodeSelector", r'"x\n"'),
@@ -148,3 +148,20 @@ def test_what_is_allowed_but_unlikely_to_be_meant_gets_a_warning():
     missing, expired = cautions(odd, graph(odd))
     assert '"typo", which does not exist' in missing
     assert "has expired" in expired
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"nodeSelector": {}}, "holds every node"),
+        (
+            {"taint": {"key": f"{names.STARTUP_TAINT_PREFIX}a", "effect": "NoSchedule"}},
+            "status-taint.",
+        ),
+    ],
+    ids=["empty selector", "autoscaler 3985"],
+)
+def test_a_risky_choice_is_admitted_with_a_warning(spec, words):
+    risky = rule("a", **spec)
+    (warning,) = cautions(risky, graph(risky))
+    assert (verdict(risky).faults, words in warning) == ((), True)

@@ -31,7 +31,7 @@ def admission_app(client: Client, caches: Caches, namespace: str) -> Starlette:
         "daemonsets": partial(admit_daemon_set, caches),
         "workloads": partial(admit_workload, caches, namespace),
         "rules": partial(admit_rule, client, caches, serializer),
-        "rule-deletions": partial(warn_of_deletion, caches),
+        "rule-deletions": partial(warn_of_deletion, client, caches),
         "policies": partial(admit_policy, caches),
     }
     allowance = Allowance()

@@ -1,29 +1,32 @@
 """Taints for a node that is being created, or that a label change brings under a rule."""
 
+import jsonpatch
 import msgspec
 
 from webhook.admission.review import Answer, Request
 from webhook.cluster.caches import Caches
-from webhook.gates import plan
+from webhook.gates import joining, plan
 from webhook.gates.evaluate import evaluate, no_room
 from webhook.objects import names
 from webhook.objects.node import Node, NodeDocument
 from webhook.objects.wire import Json
 
 _decode = msgspec.json.Decoder(NodeDocument).decode
-_RECORD_PATH = "/metadata/annotations/" + names.RECORD.replace("/", "~1")
 
 
 async def admit_node(caches: Caches, request: Request) -> Answer:
-    document = _decode(request.object)
-    sent = node = Node.of(document)
     if request.updates and "system:nodes" in request.user_info.groups:
         # NodeRestriction would refuse the kubelet's whole update over a taint.
         return Answer()
-    seen = caches.observe()
-    if not request.updates:
-        node = plan.newborn(sent, seen.now)
-    wanted = plan.admitted(node, evaluate(caches.graph, node, seen, no_room), seen)
+    document, graph, seen = _decode(request.object), caches.graph, caches.observe()
+    sent = Node.of(document)
+    if request.updates:
+        node = joining.as_updated(graph, Node.of(_decode(request.old_object)), sent, seen.now)
+    else:
+        node = joining.as_created(sent, seen.now)
+    wanted = plan.admitted(graph, node, evaluate(graph, node, seen, no_room), seen.now)
+    if request.updates and wanted.record.held.keys() == sent.record.held.keys():
+        return Answer()
     return Answer(_patch(document, sent, wanted))
 
 
@@ -40,5 +43,11 @@ def _patch(document: NodeDocument, sent: Node, wanted: Node) -> list[Json]:
             patch.append({"op": "add", "path": "/metadata/annotations", "value": {}})
         record = wanted.record.encode()
         change = {"op": "add", "value": record} if record else {"op": "remove"}
-        patch.append({"path": _RECORD_PATH, **change})
+        patch.append({"path": _annotation_path(names.RECORD), **change})
+    for mark in sent.marks.keys() - wanted.marks.keys():
+        patch.append({"op": "remove", "path": _annotation_path(mark)})
     return patch
+
+
+def _annotation_path(key: str) -> str:
+    return str(jsonpatch.JsonPointer.from_parts(["metadata", "annotations", key]).path)

@@ -1,7 +1,6 @@
 """Deciding on rule writes so that two which race never both get in if together they are wrong."""
 
 import asyncio
-import time
 from typing import NamedTuple
 
 from webhook.cluster.caches import Caches
@@ -43,7 +42,7 @@ class RuleWriteSerializer:
     async def decide(self, rule: Rule, dry_run: bool) -> Validated:
         result: asyncio.Future[Validated] = asyncio.get_running_loop().create_future()
         self._writes.append(
-            _PendingWrite(rule, not dry_run, time.time() + _PATIENCE_SECONDS, result)
+            _PendingWrite(rule, not dry_run, self._caches.now() + _PATIENCE_SECONDS, result)
         )
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._run())
@@ -78,7 +77,7 @@ class RuleWriteSerializer:
         results = []
         added: list[Reservation] = []
         for write in batch:
-            rule, now = write.rule, time.time()
+            rule, now = write.rule, self._caches.now()
             pending = [each for each in read.pending + added if each.name != rule.name]
             drafts = _drafts(pending, read)
             before = Graph([*read.rules.values(), *(e.rule(n) for n, e in drafts.items())], now)

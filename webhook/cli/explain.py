@@ -55,7 +55,7 @@ async def _look(name: str, client: Client) -> Explanation:
         fleet = await snapshot.read_snapshot(client)
         counts = FleetCounts.of(fleet, known.graph.now)
         known = replace(fleet, pods={**known.pods, **fleet.pods})
-        return explanation(known, node, lambda rule: counts.room(rule) > 0, backstop_on)
+        return explanation(known, node, counts.room_for(node, known.graph.gates), backstop_on)
     return report
 
 
@@ -82,7 +82,9 @@ def show(report: Explanation, out: Console) -> None:
 
 
 def _label(row: GateRow) -> Group:
-    age = "" if row.held_seconds is None else f", held for {duration(row.held_seconds)}"
+    age = (
+        "" if row.held_seconds is None else f", held for {duration(row.held_seconds)} ({row.cause})"
+    )
     overdue = (", overdue" if row.overdue else "", "bold red")
     head = text((row.rule, "bold"), ": ", (row.state, STATE_STYLES[row.state]), age, overdue)
     return Group(head, text((row.gate, "dim")), *map(text, row.causes))

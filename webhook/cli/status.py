@@ -1,6 +1,5 @@
 import asyncio
 import sys
-import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
@@ -19,7 +18,14 @@ from webhook.cluster.errors import ApiError
 from webhook.fleet.snapshot import Snapshot
 from webhook.messages.wording import counted, duration, listing
 from webhook.reports import installation
-from webhook.reports.fleet_health import Check, FleetReport, fleet_report, rollout_check
+from webhook.reports.fleet_health import (
+    Check,
+    FleetReport,
+    fleet_report,
+    rollout_check,
+    signals_check,
+    taints_check,
+)
 
 _REFRESH_SECONDS = 2
 _VERDICTS = {True: ("ok", "green"), False: ("FAIL", "bold red"), None: ("?", "yellow")}
@@ -46,12 +52,13 @@ def status(
 
 async def _look(namespace: str, client: Client) -> FleetReport:
     fleet = await snapshot.read_snapshot(client)
-    return fleet_report(fleet, await _checks(client, namespace, fleet), time.time())
+    return fleet_report(fleet, await _checks(client, namespace, fleet), client.clock.now())
 
 
 async def _checks(client: Client, namespace: str, fleet: Snapshot) -> list[Check]:
     rollouts = rollout_check(fleet.daemon_sets, await snapshot.read_gated_pods(client))
-    return [*await installation.checks(client, namespace, fleet), rollouts]
+    of_nodes = [rollouts, signals_check(fleet), taints_check(fleet)]
+    return [*await installation.checks(client, namespace, fleet), *of_nodes]
 
 
 async def _reports(client: Client, namespace: str) -> AsyncIterator[FleetReport]:
@@ -66,7 +73,7 @@ async def _reports(client: Client, namespace: str) -> AsyncIterator[FleetReport]
                 checks = await _checks(client, namespace, fleet)
             except ApiError as error:
                 checks = [Check("API server", False, f"what is shown may be old: {error}")]
-            yield fleet_report(fleet, checks, time.time())
+            yield fleet_report(fleet, checks, client.clock.now())
     finally:
         caches.stop()
 

@@ -3,13 +3,10 @@
 import asyncio
 import time
 
-from msgspec.structs import replace
-
 from webhook.cluster import paths
-from webhook.cluster.client import STRATEGIC, Client
+from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
-from webhook.cluster.nodes import read_node
-from webhook.gates.plan import merge_patch
+from webhook.cluster.nodes import patch_node, read_node
 from webhook.objects import names
 from webhook.objects.wire import Json
 
@@ -24,12 +21,10 @@ async def open_node(client: Client, name: str) -> None:
     that is not Ready must keep its taint, and gets only a dry run to wait that moment out.
     """
     give_up = time.monotonic() + _PATIENCE_SECONDS
-    while (node := await read_node(client, name)) and node.never_opened:
-        taints = {gate: each for gate, each in node.taints.items() if gate != names.NOT_READY_GATE}
-        patch = merge_patch(node, replace(node, taints=taints))
-        params = None if node.ready else {"dryRun": "All"}
+    while (node := await read_node(client, name)) and node.has_birth_taint:
         try:
-            await client.patch(paths.of(paths.NODES, name), patch, STRATEGIC, params=params)
+            opened = node.without_taint(names.NOT_READY_GATE)
+            await patch_node(client, node, opened, dry_run=not node.ready)
             return
         except ApiError as error:
             ours = f"ValidatingAdmissionPolicy '{names.APP}'" in str(error)

@@ -1,7 +1,6 @@
 """What every replica knows of the cluster. Followers keep it too, to admit and to take over."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -13,16 +12,19 @@ from webhook.fleet.snapshot import Snapshot, pods_to_watch
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
+from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
 from webhook.rules.policy import Policy, PolicySpec
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations
 
 _NO_POLICY = PolicySpec()
+LINGER_SECONDS = 5
 
 
 class Caches:
     def __init__(self, client: Client) -> None:
+        self.now = client.clock.now
         self.rules = Watch(client, paths.RULES, Rule.decode, all_at_once=True)
         self.policies = Watch(client, paths.POLICIES, Policy.decode, named(names.POLICY_NAME))
         self.nodes = Watch(client, paths.NODES, Node.decode)
@@ -34,6 +36,7 @@ class Caches:
         self._watches: list[Watch[Any]] = [self.rules, self.policies, self.nodes, self.daemon_sets]
         self._graph: Graph | None = None
         self._snapshot: Snapshot | None = None
+        self._gone: dict[Gate, float] = {}
         self._pods_due = False
         self._expiry: asyncio.TimerHandle | None = None
         self.rules.listeners.append(self._rule_changed)
@@ -57,8 +60,8 @@ class Caches:
     @property
     def graph(self) -> Graph:
         if self._graph is None:
-            now = time.time()
-            self._graph = Graph(self.rules.items.values(), now)
+            now = self.now()
+            self._graph = Graph(self.rules.items.values(), now, self._gone)
             if self._expiry:
                 self._expiry.cancel()
             if self._graph.valid_until < float("inf"):
@@ -76,7 +79,7 @@ class Caches:
         return self._snapshot
 
     def observe(self) -> Observations:
-        return self.snapshot.observe(time.time())
+        return self.snapshot.observe(self.now())
 
     def _tolerations_changed(self) -> None:
         old, self._snapshot = self._snapshot, None
@@ -90,7 +93,12 @@ class Caches:
         return policy.spec if policy else _NO_POLICY
 
     def _rule_changed(self, old: Rule | None, new: Rule | None) -> None:
-        if not (old and new and old.is_at(new.metadata)):
+        if old and not old.let_go and (new is None or new.let_go):
+            now = self.now()
+            recent = {gate: end for gate, end in self._gone.items() if end > now}
+            self._gone = {**recent, old.gate: now + LINGER_SECONDS}
+            self._graph_changed()
+        elif not (old and new and old.is_at(new.metadata)):
             self._graph_changed()
 
     def _graph_changed(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
@@ -13,6 +14,7 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 from multidict import CIMultiDict
 
+from webhook.cluster.clock import Clock
 from webhook.cluster.errors import ApiError
 from webhook.cluster.kubeconfig import Target, choose, explained
 from webhook.cluster.proxy import proxy_for
@@ -61,6 +63,7 @@ class Client:
             raise ValueError("its proxy is neither http:// nor https://, and no other kind works")
         self._configuration, self._target = configuration, target
         self._renewing = asyncio.Lock()
+        self.clock = Clock()
         self._rest = RESTClientObject(configuration)
 
     @asynccontextmanager
@@ -83,9 +86,11 @@ class Client:
             sent["Authorization"] = auth["value"]  # type: ignore[index]
         url = f"{host}{path}?{urlencode(params)}" if params else host + path
         limit = aiohttp.ClientTimeout(total=timeout, ceil_threshold=float("inf"))
+        began = time.time()
         try:
             answer = await self._rest.request(method, url, sent, body, _request_timeout=limit)
             async with answer.response as response:
+                self.clock.correct(response.headers.get("Date", ""), began, time.time())
                 if response.status == 401:
                     self._target.mark_refused()
                 if response.status >= 300:

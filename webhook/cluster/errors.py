@@ -34,6 +34,11 @@ class ApiError(Exception):
         return self.status == 404
 
     @property
+    def refused(self) -> bool:
+        """The API server understood, and said no."""
+        return self.status in (400, 403, 422)
+
+    @property
     def conflict(self) -> bool:
         return self.status == 409
 

@@ -141,7 +141,9 @@ class Election:
         return self.leads()
 
     def _claim(self, lease: Json | None) -> Json:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = datetime.fromtimestamp(self._client.clock.now(), UTC).strftime(
+            "%Y-%m-%dT%H:%M:%S.%fZ"
+        )
         spec = dict(dig(lease, "spec") or {})
         if not self._holds(lease):
             transitions = spec.get("leaseTransitions", -1) + 1

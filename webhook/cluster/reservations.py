@@ -5,7 +5,6 @@ second always sees the first, through whichever replica it came.
 """
 
 import asyncio
-import time
 from typing import NamedTuple
 
 import msgspec
@@ -63,7 +62,7 @@ class Reservations:
     def _note_deletion(self, old: Rule | None, new: Rule | None) -> None:
         """A rule that came and went is in no list, and must not be taken for pending."""
         if old and not (new and new.metadata.uid == old.metadata.uid):
-            now = time.time()
+            now = self._client.clock.now()
             self._deleted = {uid: entry for uid, entry in self._deleted.items() if entry[1] > now}
             self._deleted[old.metadata.uid] = old, now + LIFETIME_SECONDS
 
@@ -76,7 +75,7 @@ class Reservations:
             )
         except msgspec.DecodeError:
             content = _Content()
-        now = time.time()
+        now = self._client.clock.now()
         floor = content.floor if content.floor_expires > now else 0
         rules = await self._stored_rules(floor)
         pending = []
@@ -94,7 +93,9 @@ class Reservations:
 
     async def write(self, read: RulesRead, added: list[Reservation]) -> None:
         """Fails with a conflict if anyone has written since `read` was read."""
-        content = _Content(read.pending + added, read.floor, time.time() + LIFETIME_SECONDS)
+        content = _Content(
+            read.pending + added, read.floor, self._client.clock.now() + LIFETIME_SECONDS
+        )
         data = {"reservations": msgspec.json.encode(content).decode()}
         await self._client.save(self._config_maps, {"metadata": read.metadata, "data": data})
 

@@ -1,13 +1,11 @@
 """One look at a cluster, for commands that run once. Unlike a watch, it fails when a read does."""
 
 import asyncio
-import time
 from collections.abc import Collection
 
 from webhook.cluster import paths
 from webhook.cluster.client import Client
 from webhook.fleet.snapshot import Snapshot, pods_to_watch
-from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods, Pod, by_daemon_set
@@ -16,7 +14,8 @@ from webhook.rules.rule import Rule
 
 
 async def read_graph(client: Client) -> Graph:
-    return Graph([Rule.decode(raw) async for raw in client.items(paths.RULES)], time.time())
+    rules = [Rule.decode(raw) async for raw in client.items(paths.RULES)]
+    return Graph(rules, client.clock.now())
 
 
 async def read_nodes(client: Client) -> dict[str, Node]:
@@ -29,8 +28,10 @@ async def read_daemon_sets(client: Client) -> dict[str, DaemonSet]:
 
 
 async def read_gated_pods(client: Client) -> list[Pod]:
-    params = {"labelSelector": names.GATED_LABEL}
-    return [Pod.decode(raw) async for raw in client.items(paths.PODS, params)]
+    """By the gate itself, since a label can be lost."""
+    params = {"fieldSelector": "spec.nodeName="}
+    pods = [Pod.decode(raw) async for raw in client.items(paths.PODS, params)]
+    return [pod for pod in pods if pod.gated]
 
 
 async def read_pods_for(client: Client, node: str) -> list[Pod]:

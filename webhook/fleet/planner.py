@@ -4,12 +4,15 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from webhook.fleet.aliases import Aliases
 from webhook.fleet.counts import FleetCounts
 from webhook.fleet.snapshot import Snapshot
-from webhook.gates import plan
+from webhook.gates import joining, plan
 from webhook.gates.verdict import Verdicts
 from webhook.objects.node import Node
+from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
 from webhook.rules.policy import PolicySpec
 
@@ -17,7 +20,8 @@ from webhook.rules.policy import PolicySpec
 class Decision(NamedTuple):
     wanted: Node
     verdicts: Verdicts
-    earlier_verdicts: Verdicts
+    earlier_closed: Verdicts | None
+    """The verdicts that were not Ready at the last decision, if there was one."""
     ran_out_of_aliases: bool
 
     @property
@@ -29,29 +33,77 @@ class Planner:
     def __init__(self) -> None:
         self.counts = FleetCounts()
         self._aliases = Aliases()
+        self._arrivals: dict[str, frozenset[Gate]] = {}
+        self._started = False
+        self._graph: Graph | None = None
+        self._governors: dict[Gate, object] = {}
+        self._counted_gates: set[Gate] = set()
+        """The gates whose counts are right for today's rules, and which may therefore grant."""
+        self._uncounted_nodes: set[str] = set()
+        self._knows_every_alias = False
 
-    def decide(
-        self, snapshot: Snapshot, policy: PolicySpec, node: Node, now: float, complete: bool
-    ) -> Decision:
-        """What it hands out stays taken. It hands out nothing unless the counts are `complete`."""
-        graph, seen = snapshot.graph, snapshot.observe(now)
-        earlier = self.counts.entries.get(node.name)
-        verdicts = self.counts.assess(graph, node, seen, complete)
-        had_none = node.name in self._aliases.refused
-        wanted = plan.reconciled(graph, node, verdicts, seen)
-        wanted = self._aliases.named(wanted, policy.node_aliases, complete)
-        ran_out = not had_none and node.name in self._aliases.refused
-        return Decision(wanted, verdicts, earlier.verdicts if earlier else {}, ran_out)
+    def start(self) -> None:
+        """Nothing is handed out until this says that the nodes show the last leader's writes."""
+        self._started = True
+
+    def node_changed(self, graph: Graph, old: Node, new: Node, now: float) -> None:
+        if gates := joining.arrivals(graph, old, new, now):
+            self._arrivals[new.name] = gates.union(self._arrivals.get(new.name, ()))
+
+    def decide(self, snapshot: Snapshot, policy: PolicySpec, node: Node, now: float) -> Decision:
+        """What it hands out stays taken, until a later decision on the node gives it back."""
+        graph, name = snapshot.graph, node.name
+        self._follow(snapshot)
+        arriving = [gate for gate in self._arrivals.pop(name, ()) if not node.record.mentions(gate)]
+        judged = replace(node, arriving_at=frozenset(arriving)) if arriving else node
+        earlier = self.counts.entries.get(name)
+        verdicts = self.counts.assess(graph, judged, snapshot.observe(now), self._counted_gates)
+        if remaining := [gate for gate in arriving if gate in verdicts and verdicts[gate].reading]:
+            self._arrivals[name] = frozenset(remaining)
+
+        had_none = name in self._aliases.refused
+        wanted = replace(
+            plan.reconciled(graph, judged, verdicts, now), arriving_at=node.arriving_at
+        )
+        wanted = self._aliases.named(wanted, policy.node_aliases, self._knows_every_alias)
+        self._note_counted(name)
+        ran_out = not had_none and name in self._aliases.refused
+        return Decision(wanted, verdicts, earlier.closed if earlier else None, ran_out)
 
     def forget(self, name: str) -> None:
         self.counts.forget(name)
         self._aliases.forget(name)
+        self._arrivals.pop(name, None)
+        self._note_counted(name)
 
-    def next_in_line(self, graph: Graph) -> Iterator[str]:
+    def next_in_line(self, snapshot: Snapshot) -> Iterator[str]:
         """The nodes that wait for a place in a budget or for an alias, while one is free."""
-        for rule in graph.in_force.values():
-            for name in list(self.counts.over_budget.get(rule.name, ())):
-                if self.counts.room(rule) <= 0:
-                    break
-                yield name
-        yield from self._aliases.due()
+        self._follow(snapshot)
+        yield from self.counts.next_in_line(snapshot.graph, self._counted_gates)
+        yield from self._aliases.due() if self._knows_every_alias else ()
+
+    def _follow(self, snapshot: Snapshot) -> None:
+        """Only a change in which rule governs which node makes a gate's counts wrong."""
+        if snapshot.graph is self._graph or not self._started:
+            return
+        first, self._graph = self._graph is None, snapshot.graph
+        governors: dict[Gate, object] = {
+            gate: [(each.name, each.spec.node_selector) for each in rules]
+            for gate, rules in snapshot.graph.gates.items()
+        }
+        changed = {gate for gate in governors if governors[gate] != self._governors.get(gate)}
+        self._governors = governors
+        if changed or first:
+            self._counted_gates -= changed
+            self._uncounted_nodes = set(snapshot.nodes)
+            self._open_if_counted()
+
+    def _note_counted(self, name: str) -> None:
+        if name in self._uncounted_nodes:
+            self._uncounted_nodes.remove(name)
+            self._open_if_counted()
+
+    def _open_if_counted(self) -> None:
+        if not self._uncounted_nodes:
+            self._knows_every_alias = True
+            self._counted_gates.update(self._governors)

@@ -1,5 +1,6 @@
 """A rule's status, as a function of the cluster and the counts."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import msgspec
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from webhook.fleet.counts import FleetCounts
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates import forecast
+from webhook.gates.budget import Tally
 from webhook.gates.tolerations import injects, to_tolerate
 from webhook.gates.verdict import State, Verdict
 from webhook.messages.wording import listing
@@ -32,7 +34,7 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
         return Soundness(False, "Invalid", f"The rule is not enforced. {rule.defects[0]}")
     if rule.expires <= graph.now:
         return Soundness(True, "Expired", "The rule has expired and governs no node.")
-    graph = graph.trials.get(rule.name, graph)
+    graph = graph.enforcing(rule)
     if rule.name in graph.in_force:
         if cyclic := graph.cyclic(rule):
             cycle = validation.cycle_fault("is on", graph.cycle(rule, cyclic[0]))
@@ -67,17 +69,17 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
 
 def _would_evict(snapshot: Snapshot, rule: Rule) -> list[str]:
     """A dry-run rule adds no tolerations, so name only the DaemonSets that never would get any."""
-    trial = snapshot.graph.trials.get(rule.name) if evicts(rule.gate) else None
-    if trial is None:
+    if not (evicts(rule.gate) and rule.name in snapshot.graph.dry_runs):
         return snapshot.at_risk.get(rule.gate, [])
+    trial = snapshot.graph.enforcing(rule)
     keys = replace(snapshot, graph=trial).at_risk.get(rule.gate, [])
     return [key for key in keys if not injects(trial, key)]
 
 
 def node_counts(rule: Rule, fleet: FleetCounts) -> dict[str, int]:
-    counts = fleet.by_rule[rule.name]
+    counts = fleet.by_rule[rule.name] if not rule.spec.dry_run else Counter()
     by_state = {state.lower(): counts[state] for state in State}
-    return {"selected": counts["selected"], **by_state, "overdue": counts["overdue"]}
+    return {"selected": counts[Tally.SELECTED], **by_state, "overdue": counts[Tally.OVERDUE]}
 
 
 def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) -> Json:
@@ -103,11 +105,11 @@ def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) 
     }
     if rule.go_signal:
         status["activeSelector"] = f"{rule.go_signal}=true"
-    placed = graph.trials.get(rule.name, graph)
+    placed = graph.enforcing(rule)
     if rule.name in placed.in_force:
         gates = dict.fromkeys(taint.gate for taint in to_tolerate(placed, rule))
         status["tolerations"] = msgspec.to_builtins([Toleration.of(gate) for gate in gates])
-    if rule.name in graph.trials:
+    if rule.name in graph.dry_runs:
         status["dryRunResults"] = forecast.dry_run_results(rule, fleet.by_rule[rule.name])
     if held := fleet.held_longest(rule, EVALUATIONS_SHOWN):
         status["nodeEvaluations"] = [_evaluation(nodes[name], verdict) for name, verdict in held]
@@ -119,6 +121,7 @@ def _evaluation(node: Node, verdict: Verdict) -> Json:
     return {
         "nodeName": node.name,
         "taintStatus": "Present" if verdict.rule.gate in node.taints else "Absent",
+        "cause": verdict.hold.why,
         "lastEvaluationTime": timestamp(verdict.hold.since),
         "conditionResults": [
             {**msgspec.to_builtins(each), "currentStatus": each.status_on(node)}

@@ -12,6 +12,7 @@ from webhook.messages.wording import listing, quoted
 from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.selectors import Selector
+from webhook.objects.taints import repels
 from webhook.objects.wire import Json, timestamp
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
@@ -55,7 +56,7 @@ def is_current(spec: Json, graph: Graph) -> bool:
 
 def awaited(graph: Graph, node: Node) -> list[Rule]:
     """The rules for whose sake the policy would keep `node` closed. It mirrors the CEL."""
-    if not node.never_opened or node.exempt:
+    if not node.has_birth_taint or node.exempt:
         return []
     return [
         rule
@@ -72,7 +73,7 @@ def covers(rule: Rule) -> bool:
 
 
 def _keeps_work_off(rule: Rule) -> bool:
-    return not rule.spec.suspend and rule.taint.effect != "PreferNoSchedule"
+    return not rule.spec.suspend and repels(rule.gate)
 
 
 def _validations(graph: Graph) -> Iterator[Json]:

@@ -1,72 +1,69 @@
-"""What a rule would do if it were in force: for dry-run results and for warnings on apply."""
+"""What a dry-run rule would do if it were in force."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from enum import StrEnum
 
-from webhook.gates.verdict import Reason, Verdict
-from webhook.messages.wording import counted, duration, quoted
+from webhook.gates import budget
+from webhook.gates.budget import Claim, Usage
+from webhook.gates.evaluate import Judge, no_room
+from webhook.gates.verdict import State, Verdict, Verdicts
+from webhook.messages.wording import counted, quoted
 from webhook.objects.node import Node
 from webhook.objects.wire import Json
+from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
+from webhook.signals.signal import Observations
 
 
-def effects(rule: Rule, node: Node, verdict: Verdict | None) -> Iterator[str]:
-    """What to count for one selected node, given a verdict reached with no budget in the way."""
-    yield "affected"
+class Effect(StrEnum):
+    AFFECTED = "affected"
+    RISKY = "risky"
+    """The node lacks one of the rule's conditions."""
+    TO_HOLD = "to hold"
+    TO_LIFT = "to lift"
+
+
+def trial_verdict(
+    graph: Graph, rule: Rule, node: Node, seen: Observations, verdicts: Verdicts
+) -> Verdict | None:
+    """Its verdict on a node that it selects, or None where another rule would keep the gate.
+
+    Judging that gate alone, beside the real `verdicts`, costs no more than an enforced rule does.
+    """
+    if rule.gate in verdicts and verdicts[rule.gate].rule.precedence < rule.precedence:
+        return None
+    upstream = verdicts.keys() - {rule.gate} if rule.runs_last else graph.named(rule)
+    blocked = bool(graph.missing(rule)) or any(
+        verdicts[gate].state is not State.READY for gate in upstream if gate in verdicts
+    )
+    return Judge(node, seen, no_room).at_gate(rule.without_grace, blocked)
+
+
+def effects(rule: Rule, node: Node, verdict: Verdict | None) -> Iterator[Effect]:
+    yield Effect.AFFECTED
     if any(each.type not in node.conditions for each in rule.conditions.conditions):
-        yield "risky"
-    if verdict is None or verdict.rule.name != rule.name:
-        return
-    tainted, hold = rule.gate in node.taints, verdict.hold
-    if hold and hold.joining:
-        if not tainted:
-            yield "to_hold"
-        return
-    yield "in_service"
-    if tainted:
-        yield "out" if hold else "to_lift"
-    elif hold or verdict.reason is Reason.GRACE_PERIOD:
-        yield "to_take_out"
+        yield Effect.RISKY
+    if verdict and verdict.tainted != (rule.gate in node.taints):
+        yield Effect.TO_HOLD if verdict.tainted else Effect.TO_LIFT
 
 
-def _within_budget(rule: Rule, counts: Mapping[str, int]) -> int:
-    return max(0, min(counts["to_take_out"], rule.budget(counts["in_service"]) - counts["out"]))
-
-
-def dry_run_results(rule: Rule, counts: Mapping[str, int]) -> Json:
-    taken_out = _within_budget(rule, counts)
-    to_add, deferred = counts["to_hold"] + taken_out, counts["to_take_out"] - taken_out
+def dry_run_results(rule: Rule, usage: Usage) -> Json:
+    taken_out, risky = budget.grantable(rule, usage), usage[Effect.RISKY]
+    to_add = usage[Effect.TO_HOLD] + taken_out
+    deferred = sum(count for key, count in usage.items() if isinstance(key, Claim)) - taken_out
     parts = [
         f"{counted(to_add, 'taint')} to add",
-        f"{counts['to_lift']} to remove",
+        f"{usage[Effect.TO_LIFT]} to remove",
         *([f"{deferred} deferred by maxDisrupted"] if deferred else []),
-        *([f"{counted(counts['risky'], 'node')} without a condition"] if counts["risky"] else []),
+        *([f"{counted(risky, 'node')} without a condition"] if risky else []),
     ]
     return {
-        "affectedNodes": counts["affected"],
+        "affectedNodes": usage[Effect.AFFECTED],
         "taintsToAdd": to_add,
-        "taintsToRemove": counts["to_lift"],
-        "riskyOperations": counts["risky"],
+        "taintsToRemove": usage[Effect.TO_LIFT],
+        "riskyOperations": risky,
         "summary": ", ".join(parts),
     }
-
-
-def taint_warnings(rule: Rule, counts: Mapping[str, int], exact: bool) -> Iterator[str]:
-    if counts["to_take_out"]:
-        taken_out = _within_budget(rule, counts)
-        deferred = counts["to_take_out"] - taken_out
-        yield (
-            f"{will(rule)} {'taint and cordon' if rule.spec.cordon else 'taint'} "
-            f"{'' if exact else 'up to '}{counted(taken_out, 'node')} in service"
-            + (f", if still unmet after {duration(rule.grace)}" if rule.grace else "")
-            + (f"; maxDisrupted defers {deferred} more." if deferred else ".")
-        )
-
-
-def unknown_warning(rule: Rule) -> str:
-    return (
-        f"rule {quoted(rule.name)}: there was no time to count the nodes that it taints. "
-        "Preview it alone with --dry-run=server."
-    )
 
 
 def will(rule: Rule) -> str:

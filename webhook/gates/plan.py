@@ -1,113 +1,100 @@
-"""From verdicts to the node as it should be, and to the one patch that makes it so."""
+"""From verdicts to the node as it should be."""
 
+import math
 from collections.abc import Iterable, Mapping
 
-import msgspec
 from msgspec.structs import replace
 
-from webhook.gates.evaluate import is_joining
+from webhook.gates.evaluate import NOTE_AFTER_SECONDS
 from webhook.gates.verdict import Reason, State, Verdicts
 from webhook.objects import names
 from webhook.objects.node import Node
-from webhook.objects.record import NO_RECORD, Record
-from webhook.objects.taints import Gate, Taint
-from webhook.objects.wire import Json
+from webhook.objects.record import NO_RECORD, Hold, Record
+from webhook.objects.taints import Gate, repels
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
-from webhook.signals.signal import Observations
 
-_REQUEST_SECONDS = 60
 _REALLY_PASSED = (Reason.MET, Reason.MARKED)
-_OPEN_WITHOUT_A_PASS = (Reason.SUSPENDED, Reason.MARKED)
+_LONGEST_REFUSAL = 300
 
 
-def reconciled(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) -> Node:
+def reconciled(graph: Graph, node: Node, verdicts: Verdicts, now: float) -> Node:
     held = {gate: verdict.hold for gate, verdict in verdicts.items() if verdict.hold}
+    held |= {
+        gate: hold
+        for gate, hold in node.record.held.items()
+        if gate in graph.lingering and gate not in verdicts
+    }
     ours = verdicts.keys() | node.record.held.keys() | gates_on(node, graph.leaving.values())
     taints = {gate: each for gate, each in node.taints.items() if gate in held or gate not in ours}
-    taints.update(_lacking(node, verdicts, held, seen))
+    for gate, verdict in verdicts.items():
+        if verdict.tainted:
+            taints.setdefault(gate, verdict.rule.taint)
 
-    cordon = any(hold.cordon and verdicts[gate].rule.spec.cordon for gate, hold in held.items())
-    cordoned_by_others = node.unschedulable and not node.record.cordoned
-    passed = tuple(gate for gate in _passed(node, verdicts, seen.now) if gate in graph.known_gates)
+    cordoned_by_others = node.unschedulable and not node.cordoned_by_us
+    cordon = not cordoned_by_others and any(
+        hold.cordon and (gate not in verdicts or verdicts[gate].rule.spec.cordon)
+        for gate, hold in held.items()
+    )
+    marks = _marks(graph, node, verdicts)
     return replace(
         node,
-        labels=_with_go_signals(node, verdicts),
-        marks=_marks(graph, node, verdicts),
-        record=Record(held, passed, cordon and not cordoned_by_others, _waived(node, verdicts)),
+        labels=_labels(node, verdicts, cordon),
+        marks=marks,
+        record=_record(graph, node, verdicts, now, Record(held, cordoned=cordon), marks),
         taints=taints,
         unschedulable=cordon or cordoned_by_others,
     )
 
 
-def newborn(node: Node, now: float) -> Node:
-    """A record on a new node is some other node's, unless we wrote it in this very request."""
-    held = {
-        gate: hold
-        for gate, hold in node.record.held.items()
-        if hold.joining and gate in node.taints and 0 <= now - hold.since < _REQUEST_SECONDS
-    }
-    return replace(node, created=None, record=Record(held))
-
-
-def admitted(node: Node, verdicts: Verdicts, seen: Observations) -> Node:
-    """What admission may do, which is to add the holds of a joining node and nothing else.
+def admitted(graph: Graph, node: Node, verdicts: Verdicts, now: float) -> Node:
+    """What admission may do, which is to add taints and write the record.
 
     NodeRestriction judges the mutated object, and would refuse a kubelet's node over a label.
     """
-    held = {gate: each.hold for gate, each in verdicts.items() if each.hold and each.hold.joining}
-    record = node.record
-    passed = _passed(node, verdicts, seen.now) if node.created is None else record.passed
-    waived = _waived(node, verdicts) if node.created is None else record.waived
+    wanted, record = reconciled(graph, node, verdicts, now), node.record
+    held = record.held | wanted.record.held
     return replace(
         node,
-        record=Record(record.held | held, passed, record.cordoned, waived),
-        taints=node.taints | _lacking(node, verdicts, held, seen),
+        record=replace(wanted.record, held=held, cordoned=record.cordoned),
+        taints=node.taints | wanted.taints,
     )
 
 
 def cleaned(node: Node, rules: Iterable[Rule]) -> Node:
-    """The node without a trace of us."""
+    """The node without a trace of us. It keeps its alias, which people have come to know it by."""
     ours = node.record.held.keys() | gates_on(node, rules)
-    labels = _with_go_signals(node, {})
     return replace(
         node,
-        labels={key: value for key, value in labels.items() if key != names.ALIAS_LABEL},
+        labels=_labels(node, {}, cordoned=False),
         marks={},
         record=NO_RECORD,
         taints={gate: taint for gate, taint in node.taints.items() if gate not in ours},
-        unschedulable=node.unschedulable and not node.record.cordoned,
+        unschedulable=node.unschedulable and not node.cordoned_by_us,
+    )
+
+
+def around_refusals(node: Node, wanted: Node, refusals: Mapping[Gate, str], now: float) -> Node:
+    """`wanted`, but still with the taints that the API server will not let us lift."""
+    stuck = {
+        gate: replace(node.record.held.get(gate) or Hold(int(now)), refusal=text[:_LONGEST_REFUSAL])
+        for gate, text in refusals.items()
+    }
+    return replace(
+        wanted,
+        record=replace(wanted.record, held=wanted.record.held | stuck),
+        taints=wanted.taints | {gate: node.taints[gate] for gate in stuck},
     )
 
 
 def admission_missed(node: Node, wanted: Node) -> bool:
     return any(
-        hold.joining and gate not in node.record.held and gate not in node.taints
+        hold.joining
+        and not hold.budgeted
+        and gate not in node.record.held
+        and gate not in node.taints
         for gate, hold in wanted.record.held.items()
     )
-
-
-def merge_patch(node: Node, wanted: Node) -> Json:
-    """Taints can only be written as a whole list, so the version guards everyone else's."""
-    metadata: Json = {"resourceVersion": node.version}
-    annotations = _difference(node.marks, wanted.marks)
-    if wanted.record != node.record:
-        annotations[names.RECORD] = wanted.record.encode()
-    if annotations:
-        metadata["annotations"] = annotations
-    if wanted.labels != node.labels:
-        metadata["labels"] = _difference(node.labels, wanted.labels)
-    spec: Json = {}
-    if wanted.taints != node.taints:
-        spec["taints"] = msgspec.to_builtins(list(wanted.taints.values()))
-    if wanted.unschedulable != node.unschedulable:
-        spec["unschedulable"] = wanted.unschedulable
-    return {"metadata": metadata, "spec": spec}
-
-
-def _difference(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str | None]:
-    changed = {key: value for key, value in after.items() if before.get(key) != value}
-    return {**dict.fromkeys(before.keys() - after.keys()), **changed}
 
 
 def gates_on(node: Node, rules: Iterable[Rule]) -> set[Gate]:
@@ -119,35 +106,37 @@ def gates_on(node: Node, rules: Iterable[Rule]) -> set[Gate]:
     }
 
 
-def _lacking(
-    node: Node, verdicts: Verdicts, held: Iterable[Gate], seen: Observations
-) -> dict[Gate, Taint]:
-    """A node that was never open gets even a taint that could evict an agent, as at its birth."""
-    return {
-        gate: verdicts[gate].rule.taint
-        for gate in held
-        if gate not in node.taints and (gate not in seen.unsafe_gates or node.never_opened)
-    }
-
-
-def _waived(node: Node, verdicts: Verdicts) -> tuple[Gate, ...]:
-    """A node that has opened keeps the ones that it has, since dropping them would cost a write."""
-    new = node.never_opened
-    return tuple(
-        gate
-        for gate, verdict in verdicts.items()
-        if verdict.reason in _OPEN_WITHOUT_A_PASS and (new or gate in node.record.waived)
-    )
-
-
-def _passed(node: Node, verdicts: Verdicts, now: float) -> tuple[Gate, ...]:
-    """Without this, a young node that fell sick would count as joining and escape the budget."""
-    return node.record.passed + tuple(
-        gate
-        for gate, verdict in verdicts.items()
-        if verdict.reason is Reason.MET
-        and gate not in node.record.passed
-        and (gate in node.record.held or is_joining(verdict.rule, node, now))
+def _record(
+    graph: Graph, node: Node, verdicts: Verdicts, now: float, base: Record, marks: Mapping[str, str]
+) -> Record:
+    """`base` has the holds and the cordon."""
+    old, unopened, closed_at_birth = node.record, node.unopened, node.has_birth_taint
+    passed = dict.fromkeys(gate for gate in old.passed if gate in graph.known_gates)
+    seen, unmet = [], {}
+    for gate, verdict in verdicts.items():
+        rule, since = verdict.rule, verdict.unmet_since
+        # A working node that simply meets a new rule costs no write, unless `Skip` must know.
+        if verdict.reason is Reason.MET and (
+            unopened or gate in old.held or gate in node.arriving_at or rule.skips_existing_nodes
+        ):
+            passed[gate] = None
+        elif not (verdict.hold or gate in passed or node.exempt) and (
+            closed_at_birth or gate in old.seen
+        ):
+            seen.append(gate)
+        if since and rule.grace and not verdict.hold and now >= since + NOTE_AFTER_SECONDS:
+            unmet[gate] = math.ceil(since)
+    record = replace(base, passed=tuple(passed), seen=tuple(seen), unmet=unmet)
+    if record == NO_RECORD and not marks:
+        return record
+    closed = node.registering or any(each.joining and repels(g) for g, each in base.held.items())
+    born = (old.born or int(now)) if unopened and closed else None
+    # These two are no reason for a write of their own.
+    unchanged = replace(record, born=old.born, machine=old.machine) == old and marks == node.marks
+    return (
+        old
+        if unchanged and (born is None or born == old.born)
+        else replace(record, born=born, machine=node.machine)
     )
 
 
@@ -168,10 +157,15 @@ def _marks(graph: Graph, node: Node, verdicts: Verdicts) -> dict[str, str]:
     return marks
 
 
-def _with_go_signals(node: Node, verdicts: Verdicts) -> dict[str, str]:
-    prefix, active = names.GO_SIGNAL_PREFIX, State.ACTIVE
-    labels = {key: value for key, value in node.labels.items() if not key.startswith(prefix)}
+def _labels(node: Node, verdicts: Verdicts, cordoned: bool) -> dict[str, str]:
+    labels = {
+        key: value
+        for key, value in node.labels.items()
+        if not key.startswith((names.GO_SIGNAL_PREFIX, names.CORDONED_LABEL))
+    }
     for verdict in verdicts.values():
-        if verdict.state is active and verdict.rule.go_signal:
+        if verdict.state is State.ACTIVE and verdict.rule.go_signal:
             labels[verdict.rule.go_signal] = "true"
+    if cordoned:
+        labels[names.CORDONED_LABEL] = "true"
     return labels

@@ -7,6 +7,7 @@ from webhook.gates import backstop
 from webhook.gates.daemonset_warnings import daemon_set_warnings
 from webhook.messages.fault import Outcome
 from webhook.messages.wording import quoted
+from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.rules.graph import Graph
 from webhook.rules.policy import PolicySpec
@@ -44,6 +45,16 @@ def cautions(rule: Rule, graph: Graph) -> Iterator[str]:
         yield f"rule {name} has expired and governs no node. Move expiresAt, or delete the rule."
     if not rule.spec.node_selector.possible:
         yield f"rule {name} can select no node, as its nodeSelector contradicts itself."
+    if not rule.spec.node_selector.expressions:
+        yield (
+            f"rule {name} has an empty nodeSelector, so it holds every node, the control plane "
+            "too. If you did not mean that, name a label."
+        )
+    if not rule.bootstrap_only and rule.gate.startswith(names.STARTUP_TAINT_PREFIX):
+        yield (
+            f"rule {name} is continuous, but Cluster Autoscaler takes a node with a startup-taint. "
+            f"key for one that is still starting. Start the key with {names.STATUS_TAINT_PREFIX}."
+        )
     if not backstop.covers(rule):
         yield (
             f"rule {name} has too long a nodeSelector for the backstop, so its nodes can take work "

@@ -25,6 +25,8 @@ class Reason(StrEnum):
     MARKED = "Bootstrapped"
     SUSPENDED = "Suspended"
     EXEMPT = "Exempt"
+    SKIPPED = "Skipped"
+    STABILIZING = "Stabilizing"
     GRACE_PERIOD = "GracePeriod"
     OVER_BUDGET = "OverBudget"
     MISSING_DAEMONSET = "MissingDaemonSet"
@@ -38,22 +40,17 @@ class Verdict(Struct, frozen=True, gc=False):
     reading: Reading | None = None
     """None if the gate is open whatever the signals say."""
     hold: Hold | None = None
-    """Set when the taint is on."""
+    tainted: bool = False
+    """Whether the taint belongs on the node now. A hold can have to wait to put it back."""
     overdue: bool = False
     unmet_since: float | None = None
+    changes_at: float = math.inf
+    """When time alone gives another verdict."""
+    silent: bool = False
+    """For a node that waits for a place in the budget: whether it wants one for silence."""
 
     def held_seconds(self, now: float) -> int | None:
         return max(0, int(now) - self.hold.since) if self.hold else None
-
-    @property
-    def changes_at(self) -> float:
-        """When time alone gives another verdict."""
-        soonest = self.reading.changes_at if self.reading else math.inf
-        if self.hold and not self.overdue:
-            return min(soonest, self.hold.since + self.rule.spec.deadline_seconds + 1)
-        if self.reason is Reason.GRACE_PERIOD and self.unmet_since is not None:
-            return min(soonest, self.unmet_since + self.rule.grace)
-        return soonest
 
 
 Verdicts = dict[Gate, Verdict]

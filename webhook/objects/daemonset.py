@@ -17,6 +17,7 @@ class _Template(Wire, frozen=True):
 class _DaemonSetSpec(Wire, frozen=True):
     selector: Selector = field(default_factory=Selector)
     template: _Template = _Template()
+    min_ready_seconds: int = 0
 
 
 class _DaemonSetStatus(Wire, frozen=True):

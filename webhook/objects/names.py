@@ -12,16 +12,15 @@ POLICY_KIND = "NodeReadinessPolicy"
 POLICY_NAME = "default"
 FINALIZER = f"{GROUP}/cleanup-taints"
 
-TAINT_PREFIXES = (
-    "readiness.k8s.io/",
-    "startup-taint.cluster-autoscaler.kubernetes.io/",
-    "status-taint.cluster-autoscaler.kubernetes.io/",
-)
+STARTUP_TAINT_PREFIX = "startup-taint.cluster-autoscaler.kubernetes.io/"
+STATUS_TAINT_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/"
+TAINT_PREFIXES = ("readiness.k8s.io/", STARTUP_TAINT_PREFIX, STATUS_TAINT_PREFIX)
 
 RECORD = "readiness.k8s.io/record"
 MARK_PREFIX = "readiness.k8s.io/bootstrap-completed-"
 GO_SIGNAL_PREFIX = "active.readiness.k8s.io/"
 EXEMPT_LABEL = "readiness.k8s.io/exempt"
+CORDONED_LABEL = "readiness.k8s.io/cordoned"
 ALIAS_LABEL = "readiness.k8s.io/alias"
 
 ADDED_TOLERATIONS = "readiness.k8s.io/added-tolerations"

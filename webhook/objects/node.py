@@ -5,12 +5,12 @@ from sys import intern
 from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from webhook.objects import names
 from webhook.objects.record import NO_RECORD, Record, read_record
-from webhook.objects.taints import Gate, Taint
+from webhook.objects.taints import Gate, Taint, repels
 from webhook.objects.wire import Condition, Meta, Wire
 
 
@@ -19,8 +19,13 @@ class _Spec(Wire, frozen=True):
     unschedulable: bool = False
 
 
+class _NodeInfo(Wire, frozen=True):
+    machine_id: str = field(name="machineID", default="")
+
+
 class _Status(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
+    node_info: _NodeInfo = _NodeInfo()
 
 
 class NodeDocument(Wire, frozen=True):
@@ -40,6 +45,11 @@ def _identity(value: _Value) -> _Value:
 _shared = lru_cache(maxsize=1024)(_identity)
 
 
+def _is_birth_taint(taint: Taint) -> bool:
+    """Every node is born not-ready. Kubernetes gives a time to each such taint that comes later."""
+    return taint.key == names.NOT_READY and taint.effect == "NoSchedule" and not taint.time_added
+
+
 class Node(Struct, frozen=True, gc=False):
     name: str
     uid: str = ""
@@ -52,6 +62,11 @@ class Node(Struct, frozen=True, gc=False):
     taints: dict[Gate, Taint] = {}
     unschedulable: bool = False
     conditions: dict[str, Condition] = {}
+    machine_id: str = ""
+    registering: bool = False
+    """It has a taint that Kubernetes, the cloud controller or Karpenter gives only a new node."""
+    arriving_at: frozenset[Gate] = frozenset()
+    """The gates that a change to the node has just brought it under, for whoever saw the change."""
 
     @classmethod
     def of(cls, document: NodeDocument) -> "Node":
@@ -69,6 +84,8 @@ class Node(Struct, frozen=True, gc=False):
             {taint.gate: taint for taint in spec.taints},
             spec.unschedulable,
             {condition.type: condition for condition in document.status.conditions},
+            document.status.node_info.machine_id,
+            any(_is_birth_taint(each) or each.key in names.AWAITING_LABELS for each in spec.taints),
         )
 
     @classmethod
@@ -96,10 +113,44 @@ class Node(Struct, frozen=True, gc=False):
         return "Ready" in self.conditions and self.conditions["Ready"].status == "True"
 
     @property
-    def never_opened(self) -> bool:
-        """Whether it still has the not-ready taint of its birth. Any later one carries a time."""
+    def not_ready(self) -> bool:
+        """A node that has yet to report is neither this nor `ready`."""
+        return "Ready" in self.conditions and not self.ready
+
+    @property
+    def has_birth_taint(self) -> bool:
         taint = self.taints.get(names.NOT_READY_GATE)
-        return taint is not None and taint.time_added is None
+        return taint is not None and _is_birth_taint(taint)
+
+    @property
+    def unopened(self) -> bool:
+        """Whether it has surely never been open for work. When in doubt, it has been."""
+        record = self.record
+        if record.born is None:
+            return self.registering and record == NO_RECORD
+        return self.registering or any(
+            hold.joining and gate in self.taints and repels(gate)
+            for gate, hold in record.held.items()
+        )
+
+    @property
+    def cordoned_by_us(self) -> bool:
+        """The label says so too, since a cordon must not outlast a record that gets lost."""
+        return self.unschedulable and (self.record.cordoned or names.CORDONED_LABEL in self.labels)
+
+    @property
+    def machine(self) -> str:
+        return f"{self.name}/{self.machine_id}"
+
+    @property
+    def owns_its_record(self) -> bool:
+        """A backup can leave out the status, and with it the machine's ID."""
+        name, slash, machine_id = self.record.machine.partition("/")
+        same_id = machine_id == self.machine_id or not (machine_id and self.machine_id)
+        return bool(slash) and name == self.name and same_id
+
+    def without_taint(self, gate: Gate) -> "Node":
+        return replace(self, taints={key: each for key, each in self.taints.items() if key != gate})
 
     def same_as(self, other: "Node") -> bool:
         """True across a heartbeat, or any other change that no rule can see."""

@@ -19,6 +19,11 @@ def evicts(gate: Gate) -> bool:
     return gate.endswith(":NoExecute")
 
 
+def repels(gate: Gate) -> bool:
+    """Whether it keeps new pods off for certain."""
+    return not gate.endswith(":PreferNoSchedule")
+
+
 class Taint(Wire, frozen=True, gc=False):
     key: str = ""
     value: str = ""

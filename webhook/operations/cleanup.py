@@ -53,7 +53,7 @@ async def find_traces(client: Client) -> Traces:
         if not error.gone:
             raise
     nodes = (await snapshot.read_nodes(client)).values()
-    marked = [node for node in nodes if plan.cleaned(node, rules) != node or node.never_opened]
+    marked = [node for node in nodes if plan.cleaned(node, rules) != node or node.has_birth_taint]
     return Traces(rules, marked, await snapshot.read_gated_pods(client))
 
 
@@ -73,7 +73,7 @@ async def stop_server(client: Client, namespace: str) -> None:
     began = quiet_since = time.monotonic()
     while time.monotonic() - quiet_since < _QUIET_SECONDS:
         lease = await client.find(paths.own(paths.LEASES, namespace))
-        if holder := live_holder(lease, time.time()):
+        if holder := live_holder(lease, client.clock.now()):
             quiet_since = time.monotonic()
             if quiet_since - began > _STOP_SECONDS:
                 raise StillRunning(f"{holder} still leads. Stop that process and run this again.")
@@ -103,7 +103,7 @@ async def remove(client: Client, traces: Traces, advance: Callable[[], None]) ->
         node = known.pop() if known else await read_node(client, name)
         if node and (cleaned := plan.cleaned(node, traces.rules)) != node:
             await patch_node(client, node, cleaned)
-        if node and node.never_opened:
+        if node and node.has_birth_taint:
             await open_node(client, name)
 
     async def free_rule(name: str) -> None:
@@ -143,6 +143,6 @@ async def _persist(job: Callable[[], Awaitable[object]]) -> None:
         except ApiError as error:
             if error.gone:
                 return
-            if attempt == _ATTEMPTS or error.status in (401, 403, 422):
+            if attempt == _ATTEMPTS or error.refused or error.status == 401:
                 raise
             await asyncio.sleep(backoff(attempt - 1, error))

@@ -62,7 +62,9 @@ class BackstopReconciler:
             await asyncio.sleep(_LOAD_SECONDS / 4)
 
     def _is_stranded(self, node: Node) -> bool:
-        return node.never_opened and node.ready and not backstop.awaited(self._caches.graph, node)
+        return (
+            node.has_birth_taint and node.ready and not backstop.awaited(self._caches.graph, node)
+        )
 
     async def _open(self, name: str) -> None:
         if (node := self._caches.nodes.items.get(name)) and self._is_stranded(node):

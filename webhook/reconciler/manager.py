@@ -25,7 +25,7 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
     await asyncio.gather(caches.rules.catch_up(), caches.daemon_sets.catch_up())
     events = Events(client)
     daemon_sets = DaemonSetReconciler(client, caches, leads)
-    nodes = NodeReconciler(client, caches, Recorder(events), leads)
+    nodes = NodeReconciler(client, caches, Recorder(events, caches.now), leads)
     pods = PodReconciler(client, caches, leads)
     rules = RuleReconciler(client, caches, nodes, leads)
     backstop = BackstopReconciler(client, caches, leads)

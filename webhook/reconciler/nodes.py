@@ -8,8 +8,9 @@ from functools import partial
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import TIMEOUT_SECONDS, Client
 from webhook.cluster.errors import ApiError
-from webhook.cluster.nodes import patch_node
+from webhook.cluster.nodes import patch_node, refusals_to_lift
 from webhook.fleet.planner import Planner
+from webhook.gates import plan
 from webhook.objects.node import Node
 from webhook.reconciler.queue import WorkQueue
 from webhook.reconciler.recorder import Recorder
@@ -32,7 +33,7 @@ class NodeReconciler:
         self.sweep = Sweep(
             caches.nodes.items,
             partial(self.check, urgent=False),
-            lambda: self.planner.next_in_line(caches.graph),
+            lambda: self.planner.next_in_line(caches.snapshot),
         )
         self.listeners: list[Callable[[str], None]] = []
         """Get the name of each node that was checked or deleted."""
@@ -51,6 +52,7 @@ class NodeReconciler:
                 tasks.create_task(self._queue.run(_WRITERS))
                 # Budgets must count the last leader's writes, which the cache may not have yet.
                 await self._caches.nodes.catch_up()
+                self.planner.start()
                 await self.sweep.run()
         finally:
             self._timers.cancel_all()
@@ -64,6 +66,8 @@ class NodeReconciler:
             old = None
         if new and (new.name in self._awaiting_watch or not (old and old.same_as(new))):
             self._burst_ends = time.monotonic() + _BURST_GAP_SECONDS
+            if old:
+                self.planner.node_changed(self._caches.graph, old, new, self._caches.now())
             self._check_afresh(new.name)
             self._recorder.node_changed(self._caches.graph, old, new)
 
@@ -78,11 +82,9 @@ class NodeReconciler:
 
     def _decide(self, node: Node) -> Node:
         """Have the planner decide, tell of it, and come back when the decision runs out."""
-        caches, now = self._caches, time.time()
-        decision = self.planner.decide(
-            caches.snapshot, caches.policy, node, now, self.sweep.complete
-        )
-        self._recorder.decided(node, decision, time.time() - now)
+        caches, now = self._caches, self._caches.now()
+        decision = self.planner.decide(caches.snapshot, caches.policy, node, now)
+        self._recorder.decided(node, decision, caches.now() - now)
         self._timers.set(node.name, decision.stands_until - now)
         self._checked(node.name)
         return decision.wanted
@@ -105,10 +107,20 @@ class NodeReconciler:
             if error.conflict or error.gone:
                 return
             self._check_afresh(name)
+            if error.refused:
+                await self._write_what_is_allowed(node, wanted)
             raise
         self._recorder.written(node, wanted)
+
+    async def _write_what_is_allowed(self, node: Node, wanted: Node) -> None:
+        """Some clouds guard a taint, and that must not hold up the node's other changes."""
+        lifted = node.taints.keys() - wanted.taints.keys()
+        if refusals := await refusals_to_lift(self._client, node, lifted):
+            allowed = plan.around_refusals(node, wanted, refusals, self._caches.now())
+            if allowed != node:
+                await patch_node(self._client, node, allowed)
 
     def _write_failed(self, name: str, error: Exception, failures: int) -> None:
         if entry := self.planner.counts.entries.get(name):
             node = self._caches.nodes.items[name]
-            self._recorder.write_failed(node, entry.verdicts, error, failures)
+            self._recorder.write_failed(self._caches.graph, node, entry.closed, error, failures)

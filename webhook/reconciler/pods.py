@@ -24,14 +24,25 @@ class PodReconciler:
         self._queue = WorkQueue("Pod", self._ungate, leads)
         self._gated = Watch(client, paths.PODS, Pod.decode, {"labelSelector": names.GATED_LABEL})
         self._gated.listeners.append(self._pod_changed)
+        # A pod that loses the label would drop out of sight with its gate still on.
+        unlabelled = {
+            "fieldSelector": "spec.nodeName=",
+            "labelSelector": f"controller-revision-hash,!{names.GATED_LABEL}",
+        }
+        self._unlabelled = Watch(
+            client, paths.PODS, Pod.decode, unlabelled, keep=lambda pod: pod.gated
+        )
+        self._unlabelled.listeners.append(self._label_lost)
         self._by_node: defaultdict[str, set[str]] = defaultdict(set)
 
     async def run(self) -> None:
         self._gated.start()
+        self._unlabelled.start()
         try:
             await self._queue.run(_WRITERS)
         finally:
             self._gated.stop()
+            self._unlabelled.stop()
 
     def node_checked(self, name: str) -> None:
         node = self._caches.nodes.items.get(name)
@@ -54,6 +65,10 @@ class PodReconciler:
             self._by_node[new.node].add(new.key)
             self.node_checked(new.node)
 
+    def _label_lost(self, old: Pod | None, new: Pod | None) -> None:
+        if new:
+            self._queue.add(new.key)
+
     def _may_go(self, pod: Pod, node: Node | None) -> bool:
         graph = self._caches.graph
         if node is None:
@@ -66,6 +81,9 @@ class PodReconciler:
         return pod_may_go(graph, pod.daemon_set, node, verdicts)
 
     async def _ungate(self, key: str) -> None:
+        if lost := self._unlabelled.items.get(key):
+            metadata = {"resourceVersion": lost.version, "labels": {names.GATED_LABEL: "true"}}
+            await self._client.patch(paths.of(paths.PODS, key), {"metadata": metadata})
         if (pod := self._gated.items.get(key)) is None:
             return
         # Whichever replica gated the pod may have seen a newer node than our cache has.

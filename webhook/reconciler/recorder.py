@@ -4,7 +4,7 @@ It reads the changes that the watch reports, so that admission's taints and the 
 told in one place, and only once they are stored.
 """
 
-import time
+from collections.abc import Callable
 
 from webhook import metrics
 from webhook.fleet.planner import Decision
@@ -12,6 +12,7 @@ from webhook.gates import plan
 from webhook.gates.verdict import State, Verdict, Verdicts
 from webhook.messages.wording import duration, listing
 from webhook.objects.node import Node
+from webhook.objects.record import contested_cause
 from webhook.objects.taints import Gate
 from webhook.reconciler.events import Events
 from webhook.rules.graph import Graph
@@ -21,8 +22,8 @@ _FAILURES_WORTH_AN_EVENT = 3
 
 
 class Recorder:
-    def __init__(self, events: Events) -> None:
-        self._events = events
+    def __init__(self, events: Events, now: Callable[[], float]) -> None:
+        self._events, self._now = events, now
 
     def node_changed(self, graph: Graph, old: Node | None, new: Node) -> None:
         old = old or Node(new.name)
@@ -34,15 +35,19 @@ class Recorder:
                 if rule.mark in new.marks and rule.mark not in old.marks:
                     metrics.bootstrap_completed.labels(rule.name).inc()
                     if new.created and new.created >= rule.created:
-                        metrics.bootstrap_time.labels(rule.name).observe(time.time() - new.created)
+                        metrics.bootstrap_time.labels(rule.name).observe(self._now() - new.created)
 
     def _tell_taints(self, graph: Graph, old: Node, new: Node) -> None:
-        now = time.time()
+        now = self._now()
         rules = {step.rule.gate: step.rule for step in graph.governing(new.labels)}
         added, adopted, removed = [], [], []
         for gate, hold in new.record.held.items():
             if hold.adopted and gate not in old.record.held:
                 adopted.append(gate)
+            elif hold.contested(now) and hold.put_back_at != getattr(
+                old.record.held.get(gate), "put_back_at", 0
+            ):
+                self._events.add(new, "TaintContested", ". ".join(contested_cause(gate)), "Warning")
             elif gate in new.taints and gate not in old.taints:
                 added.append(gate)
                 _count(rules.get(gate), new, "add", now)
@@ -63,13 +68,13 @@ class Recorder:
                 self._events.add(new, reason, f"{verb} taint {listing(named, 10)}")
 
     def decided(self, node: Node, decision: Decision, seconds: float) -> None:
-        before, after = decision.earlier_verdicts, decision.verdicts
+        before, after = decision.earlier_closed, decision.verdicts
         if decision.ran_out_of_aliases:
             message = "No alias is free. Add names to the policy's nodeAliases, or set hashSuffix."
             self._events.add(node, "AliasesExhausted", message, "Warning")
         for gate, verdict in after.items():
-            was, rule = before.get(gate), verdict.rule
-            if was is None or was.state is not verdict.state:
+            was, rule = before.get(gate) if before else None, verdict.rule
+            if before is None or verdict.state is not (was.state if was else State.READY):
                 metrics.evaluation_time.labels(rule.name).observe(seconds / len(after))
                 if verdict.state in (State.ACTIVE, State.DEFERRED):
                     for requirement in rule.conditions.failing(node):
@@ -81,11 +86,14 @@ class Recorder:
         if plan.admission_missed(node, wanted):
             metrics.missed.inc()
 
-    def write_failed(self, node: Node, verdicts: Verdicts, error: Exception, failures: int) -> None:
-        for gate, verdict in verdicts.items():
-            if bool(verdict.hold) != (gate in node.taints):
-                reason = "AddTaintError" if verdict.hold else "RemoveTaintError"
-                metrics.failures.labels(verdict.rule.name, reason).inc()
+    def write_failed(
+        self, graph: Graph, node: Node, closed: Verdicts, error: Exception, failures: int
+    ) -> None:
+        for step in graph.governing(node.labels):
+            gate = step.rule.gate
+            if (tainted := gate in closed and closed[gate].tainted) != (gate in node.taints):
+                reason = "AddTaintError" if tainted else "RemoveTaintError"
+                metrics.failures.labels(step.rule.name, reason).inc()
         if failures == _FAILURES_WORTH_AN_EVENT:
             message = f"Cannot update the node, and will keep trying: {error}"
             self._events.add(node, "WriteFailed", message, "Warning")

@@ -9,6 +9,7 @@ from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import JSON_PATCH, Client
 from webhook.fleet.rule_status import rule_status
+from webhook.fleet.tallies import TRACES
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.names import FINALIZER
 from webhook.objects.wire import Json
@@ -58,7 +59,7 @@ class RuleReconciler:
     def _queue_what_is_due(self) -> None:
         rules, now = self._caches.rules.items, time.monotonic()
         metrics.rules_total.set(len(rules))
-        self._due |= self._nodes.planner.counts.take_touched()
+        self._due |= self._nodes.planner.counts.take_changed()
         self._due &= rules.keys()
         for name in list(self._due) if self._nodes.sweep.complete else ():
             if self._next_write.get(name, 0) <= now or name in self._caches.graph.leaving:
@@ -75,10 +76,10 @@ class RuleReconciler:
         graph, finalizers = self._caches.graph, rule.metadata.finalizers
         path = paths.of(paths.RULES, name)
         if name in graph.leaving:
-            if FINALIZER in finalizers and not counts.by_rule[name]["traces"]:
+            if FINALIZER in finalizers and not counts.by_rule[name][TRACES]:
                 await self._client.patch(path, rule.finalizer_patch(present=False))
             return
-        status = rule_status(self._caches.snapshot, rule, counts, time.time())
+        status = rule_status(self._caches.snapshot, rule, counts, self._caches.now())
         _report(rule, status)
         if FINALIZER not in finalizers and not rule.deleting:
             await self._client.patch(path, rule.finalizer_patch(present=True))

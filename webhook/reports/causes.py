@@ -8,6 +8,7 @@ from webhook.messages.fault import Cause
 from webhook.messages.wording import duration, listing
 from webhook.objects import names
 from webhook.objects.node import Node
+from webhook.objects.record import contested_cause
 from webhook.rules import validation
 from webhook.rules.graph import Graph
 from webhook.signals.signal import Observations
@@ -33,11 +34,25 @@ def causes(scene: Scene, verdict: Verdict) -> Iterator[Cause]:
             yield Cause("the rule is suspended")
         case Reason.EXEMPT:
             yield Cause(f"the node has the label {names.EXEMPT_LABEL}=true")
-        case Reason.GRACE_PERIOD:
+        case Reason.SKIPPED:
+            yield Cause("left alone, as it was in service first and existingNodes is Skip")
+        case Reason.STABILIZING:
             left = duration(verdict.changes_at - scene.graph.now)
+            yield Cause(f"met, and must stay so for {left} more", "Wait.")
+        case Reason.GRACE_PERIOD:
+            left = duration((verdict.unmet_since or 0) + rule.grace - scene.graph.now)
             yield Cause(f"in its grace period, for at most {left} more")
         case Reason.OVER_BUDGET:
-            yield Cause(f"left in service, as maxDisrupted ({rule.max_disrupted}) is used up")
+            if verdict.silent and rule.spec.max_disrupted is None:
+                yield Cause("left in service, as nodes that report nothing go out one at a time")
+            else:
+                yield Cause(f"left in service, as maxDisrupted ({rule.max_disrupted}) is used up")
+        case Reason.UNMET if verdict.hold and verdict.reading:
+            for name in (each for each in verdict.reading.assumed if each in verdict.hold.reports):
+                yield Cause(
+                    f"condition {name} reported a fault and has since vanished",
+                    f"Check that whatever reports {name} runs. defaultStatus ends no such hold.",
+                )
         case Reason.UNSAFE:
             yield Cause(
                 "left in service, as the taint would evict a listed DaemonSet",
@@ -55,3 +70,15 @@ def _blockers(scene: Scene, verdict: Verdict) -> list[str]:
         for gate, each in scene.verdicts.items()
         if each.state is not State.READY and scene.graph.bit[gate] & upstream
     ]
+
+
+def taint_troubles(node: Node, now: float) -> Iterator[Cause]:
+    """Where something outside stands in the way of our writes."""
+    for gate, hold in node.record.held.items():
+        if hold.refusal:
+            yield Cause(
+                f"the API server refuses to let us lift {gate}: {hold.refusal}",
+                "Remove the taint where it is set, such as in the node pool's settings.",
+            )
+        elif hold.contested(now):
+            yield contested_cause(gate)

@@ -11,7 +11,7 @@ from webhook.objects.names import NOT_READY_GATE
 from webhook.objects.node import Node
 from webhook.objects.taints import is_ours
 from webhook.objects.wire import Wire
-from webhook.reports.causes import Scene, causes
+from webhook.reports.causes import Scene, causes, taint_troubles
 from webhook.rules.graph import Graph
 
 
@@ -20,6 +20,8 @@ class GateRow(Wire, frozen=True, omit_defaults=False):
     rule: str
     state: str
     reason: str
+    cause: str | None
+    """Why the hold began."""
     held_seconds: int | None
     overdue: bool
     under: str | None
@@ -50,6 +52,7 @@ def explanation(
             each.rule.name,
             each.state,
             each.reason,
+            each.hold.why if each.hold else None,
             each.held_seconds(graph.now),
             each.overdue,
             _parent(graph, each, verdicts),
@@ -57,7 +60,7 @@ def explanation(
         )
         for each in ordered
     ]
-    wanted = plan.reconciled(graph, node, verdicts, seen)
+    wanted = plan.reconciled(graph, node, verdicts, seen.now)
     others = list(_other_obstacles(wanted, verdicts))
     roots = [
         Cause(f"{each.rule.name}: {cause.text}", cause.next_step)
@@ -69,6 +72,7 @@ def explanation(
         verb = "remove" if behind[0] in node.taints else "add"
         text = f"the reconciler has yet to {verb} {behind[0]}"
         roots.insert(0, Cause(text, "If this lasts, run: kubectl readiness status"))
+    roots[:0] = taint_troubles(node, seen.now)
     behind_backstop = backstop_on and bool(backstop.awaited(graph, node))
     if behind_backstop:
         text = f"the backstop keeps {NOT_READY_GATE} on, as the server has not seen this node"
@@ -94,5 +98,5 @@ def _other_obstacles(node: Node, verdicts: Verdicts) -> Iterable[Cause]:
             yield Cause(f"no rule governs taint {gate} on this node", advice)
         elif taint.effect != "PreferNoSchedule":
             yield Cause(f"taint {gate} is not a gate", f"kubectl describe node {node.name}")
-    if node.unschedulable and not node.record.cordoned:
+    if node.unschedulable and not node.cordoned_by_us:
         yield Cause("someone else cordoned the node", f"kubectl uncordon {node.name}")

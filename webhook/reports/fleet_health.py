@@ -3,15 +3,20 @@
 from collections.abc import Iterable, Mapping
 
 from webhook.fleet.counts import FleetCounts
+from webhook.fleet.preview import doubts
 from webhook.fleet.rule_status import node_counts, soundness
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates import backstop
 from webhook.gates.verdict import State
-from webhook.messages.wording import counted, listing
+from webhook.messages.wording import counted, listing, quoted
 from webhook.objects.daemonset import DaemonSet
+from webhook.objects.node import Node
 from webhook.objects.pod import Pod
+from webhook.objects.record import HoldCause
 from webhook.objects.wire import Json, Wire
+from webhook.reports.causes import taint_troubles
 from webhook.reports.rule_order import by_depth
+from webhook.rules.rule import Rule
 
 NODES_SHOWN = 10
 
@@ -62,7 +67,7 @@ def fleet_report(snapshot: Snapshot, checks: list[Check], now: float) -> FleetRe
     ]
     held = []
     for name, entry in counts.entries.items():
-        if holding := [each for each in entry.verdicts.values() if each.hold]:
+        if holding := [each for each in entry.closed.values() if each.hold]:
             at = [each for each in holding if each.state is State.ACTIVE] or holding[:1]
             seconds = max(each.held_seconds(now) or 0 for each in holding)
             overdue = any(each.overdue for each in holding)
@@ -98,3 +103,32 @@ def backstop_check(snapshot: Snapshot, policy_spec: Json | None) -> Check:
     if not backstop.is_current(policy_spec, snapshot.graph):
         return Check("backstop", None, "has yet to catch up with the rules")
     return Check("backstop", True, "on, and holds no node")
+
+
+def signals_check(snapshot: Snapshot) -> Check:
+    """A signal that no working node reports is more likely a typo than a fleet-wide fault."""
+    working = [node for node in snapshot.nodes.values() if not node.unopened]
+    found = [
+        f"rule {quoted(name)}: {doubt.text}. {doubt.next_step}"
+        for name, rule in snapshot.graph.in_force.items()
+        if any(_is_held_for_silence(node, rule) for node in working)
+        for doubt in doubts(rule, working)
+    ]
+    return Check("signals", not found, " ".join(found) or "none looks misspelt")
+
+
+def _is_held_for_silence(node: Node, rule: Rule) -> bool:
+    hold = node.record.held.get(rule.gate)
+    return bool(hold and hold.cause == HoldCause.SILENCE) or rule.gate in node.record.unmet
+
+
+def taints_check(snapshot: Snapshot) -> Check:
+    troubled = [
+        (node.name, trouble)
+        for node in snapshot.nodes.values()
+        for trouble in taint_troubles(node, snapshot.graph.now)
+    ]
+    if not troubled:
+        return Check("taints", True, "nothing fights us over them")
+    names, first = sorted({name for name, _ in troubled}), min(troubled)[1]
+    return Check("taints", False, f"on {listing(names)}: {first.text}. {first.next_step}")

@@ -1,7 +1,6 @@
 """Whether the installation is healthy, judged from outside."""
 
 import asyncio
-import time
 from collections.abc import Awaitable
 
 import msgspec
@@ -84,7 +83,7 @@ async def _certificate(client: Client, namespace: str) -> Finding:
     if secret is None:
         return None, f"not checked: there is no certificate Secret in {namespace}"
     try:
-        left = expiry(read_identity(secret).serving.certificate).timestamp() - time.time()
+        left = expiry(read_identity(secret).serving.certificate).timestamp() - client.clock.now()
     except ValueError:
         return False, "the Secret holds no certificate. Read the server's log."
     if left < _EXPIRY_MARGIN_SECONDS:
@@ -94,7 +93,9 @@ async def _certificate(client: Client, namespace: str) -> Finding:
 
 
 async def _leader(client: Client, namespace: str) -> Finding:
-    if holder := live_holder(await client.find(paths.own(paths.LEASES, namespace)), time.time()):
+    if holder := live_holder(
+        await client.find(paths.own(paths.LEASES, namespace)), client.clock.now()
+    ):
         return True, holder
     return False, f"none, so no node is released. Run: kubectl -n {namespace} get pods"
 
@@ -110,7 +111,7 @@ async def _nrc(client: Client) -> Finding:
 
     leases = await found(paths.LEASES, dict(named(_NRC_LEASE)))
     deployments = await found(paths.DEPLOYMENTS, {"labelSelector": _NRC_LABELS})
-    running = [each for each in leases if live_holder(each, time.time())]
+    running = [each for each in leases if live_holder(each, client.clock.now())]
     running += [each for each in deployments if each["spec"]["replicas"]]
     if where := sorted({each["metadata"]["namespace"] for each in running}):
         return False, f"still runs in {listing(where)}, and fights us over taints. Scale it to 0."

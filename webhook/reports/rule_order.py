@@ -27,7 +27,7 @@ def outline(graph: Graph) -> list[Entry]:
             depth=graph.depth(rule),
             gate=rule.gate,
             selector=str(rule.spec.node_selector),
-            after=_after(graph.trials.get(rule.name, graph), rule),
+            after=_after(graph.enforcing(rule), rule),
             missing=graph.missing(rule),
             daemon_sets=[each.key for each in rule.spec.daemon_sets],
             notes=_notes(graph, rule),

@@ -33,8 +33,9 @@ class Step(NamedTuple):
 class Graph:
     """Never changes. Everything but the rules in force is worked out when first asked for."""
 
-    def __init__(self, rules: Iterable[Rule], now: float) -> None:
-        self.now = now
+    def __init__(self, rules: Iterable[Rule], now: float, gone: Mapping[Gate, float] = {}) -> None:
+        """`gone` has the gates of the rules that were just deleted, and until when each lingers."""
+        self.now, self._gone = now, gone
         self.rules = {rule.name: rule for rule in rules}
         self._sound = {name: rule for name, rule in self.rules.items() if not rule.defects}
         self._live = {
@@ -47,6 +48,7 @@ class Graph:
         self.in_force = {
             name: rule for name, rule in self._live.items() if name not in self.leaving
         }
+        self._trial: tuple[str, Graph] | None = None
         self._governing: dict[tuple[str | None, ...], tuple[Step, ...]] = {}
 
     def _unused_deletions(self) -> dict[str, Rule]:
@@ -60,7 +62,7 @@ class Graph:
         return {name: rule for name, rule in deleted.items() if name not in used}
 
     def with_rule(self, rule: Rule) -> "Graph":
-        return Graph({**self.rules, rule.name: rule}.values(), self.now)
+        return Graph({**self.rules, rule.name: rule}.values(), self.now, self._gone)
 
     def dependents(self, name: str) -> list[str]:
         """The rules that would keep `name` from being deleted."""
@@ -73,9 +75,18 @@ class Graph:
 
     @cached_property
     def valid_until(self) -> float:
-        """When the next rule expires."""
-        expiries = (rule.expires for rule in self.rules.values() if rule.expires > self.now)
-        return min(expiries, default=math.inf)
+        """When the next rule expires, or the next gate ceases to linger."""
+        times = (*(rule.expires for rule in self.rules.values()), *self._gone.values())
+        return min((each for each in times if each > self.now), default=math.inf)
+
+    @cached_property
+    def lingering(self) -> frozenset[Gate]:
+        """The gates whose holds outlast their deleted rule for a moment.
+
+        `kubectl replace --force` deletes a rule, waits until it is gone, and creates it again.
+        """
+        going = (rule.gate for rule in self.leaving.values() if not rule.let_go)
+        return frozenset([*going, *(gate for gate, end in self._gone.items() if end > self.now)])
 
     @cached_property
     def gates(self) -> dict[Gate, list[Rule]]:
@@ -91,13 +102,20 @@ class Graph:
         return frozenset(rule.gate for name, rule in self.rules.items() if name not in self.leaving)
 
     @cached_property
-    def trials(self) -> dict[str, "Graph"]:
-        """For each dry-run rule, the graph as it would be with that rule in force."""
+    def dry_runs(self) -> dict[str, Rule]:
         return {
-            name: self.with_rule(rule.enforced())
+            name: rule
             for name, rule in self._sound.items()
             if rule.spec.dry_run and self.now < rule.expires and not rule.deleting
         }
+
+    def enforcing(self, rule: Rule) -> "Graph":
+        """For a dry-run rule, the graph as it would be with that rule in force. Else this one."""
+        if rule.name not in self.dry_runs:
+            return self
+        if self._trial is None or self._trial[0] != rule.name:
+            self._trial = rule.name, self.with_rule(rule.enforced())
+        return self._trial[1]
 
     @cached_property
     def listed_by(self) -> dict[str, list[Rule]]:
@@ -231,7 +249,7 @@ class Graph:
 
     def depth(self, rule: Rule) -> int:
         """For a rule that is not in force, the depth that it would have if that is known."""
-        position = self.trials.get(rule.name, self).position.get(rule.name)
+        position = self.enforcing(rule).position.get(rule.name)
         return position.depth if position else 0
 
     def governor(self, gate: Gate, labels: Mapping[str, str]) -> Rule | None:

@@ -13,7 +13,7 @@ from webhook.messages.fault import Fault
 from webhook.objects import names, syntax
 from webhook.objects.node import Node
 from webhook.objects.selectors import Selector
-from webhook.objects.taints import Gate, Taint, evicts
+from webhook.objects.taints import Gate, Taint
 from webhook.objects.wire import Condition, Json, Meta, Wire, dig
 from webhook.signals import KINDS
 from webhook.signals.conditions import Conditions
@@ -21,7 +21,7 @@ from webhook.signals.ready_pods import Listing
 from webhook.signals.signal import Observations, Reading, Signal, all_of
 
 RUN_LAST = "*"
-DISRUPTIVE_BUDGET = "25%"
+DEFAULT_BUDGET = "25%"
 
 
 class Spec(Wire, frozen=True):
@@ -40,6 +40,7 @@ class Spec(Wire, frozen=True):
     max_disrupted: int | str | None = None
     cordon: bool = False
     deadline_seconds: int = 600
+    existing_nodes: str = "Check"
 
 
 SIGNAL_FIELDS = frozenset(name for kind in KINDS for name in kind.__struct_encode_fields__)
@@ -129,6 +130,11 @@ class Rule(Struct, frozen=True, dict=True):
         return replace(self, spec=replace(self.spec, dry_run=False))
 
     @cached_property
+    def without_grace(self) -> "Rule":
+        """For forecasts, which say what happens if nothing changes in the meantime."""
+        return replace(self, spec=replace(self.spec, grace_period_seconds=0))
+
+    @cached_property
     def name(self) -> str:
         return self.metadata.name
 
@@ -153,6 +159,11 @@ class Rule(Struct, frozen=True, dict=True):
     @cached_property
     def deleting(self) -> bool:
         return self.metadata.deletion_timestamp is not None
+
+    @cached_property
+    def let_go(self) -> bool:
+        """It is deleted, and only someone else's finalizer can be keeping it."""
+        return self.deleting and names.FINALIZER not in self.metadata.finalizers
 
     @cached_property
     def precedence(self) -> tuple[int, float, str]:
@@ -207,16 +218,18 @@ class Rule(Struct, frozen=True, dict=True):
         return max((each.default_grace for each in self.deciding_signals), default=0)
 
     @cached_property
-    def max_disrupted(self) -> int | str | None:
-        if self.spec.max_disrupted is None and (self.spec.cordon or evicts(self.gate)):
-            return DISRUPTIVE_BUDGET
-        return self.spec.max_disrupted
+    def max_disrupted(self) -> int | str:
+        return DEFAULT_BUDGET if self.spec.max_disrupted is None else self.spec.max_disrupted
 
     def budget(self, nodes: int) -> int:
         """How many of `nodes` the rule may have out of service at once."""
         if isinstance(self.max_disrupted, str):
             return math.ceil(nodes * int(self.max_disrupted.removesuffix("%")) / 100)
-        return nodes if self.max_disrupted is None else self.max_disrupted
+        return self.max_disrupted
+
+    @cached_property
+    def skips_existing_nodes(self) -> bool:
+        return self.spec.existing_nodes == "Skip"
 
     @cached_property
     def defects(self) -> tuple[Fault, ...]:

@@ -66,12 +66,6 @@ def _own_faults(rule: Rule) -> Iterator[Fault]:
     yield from rule.defects
     if rule.unreadable:
         return
-    if not rule.spec.node_selector.expressions:
-        yield Fault(
-            "spec.nodeSelector",
-            "an empty selector would hold every node, the control plane too",
-            "Name a label, such as kubernetes.io/os: linux.",
-        )
     for name in rule.dependencies:
         if not syntax.is_name(name):
             advice = f'Use a name or "{RUN_LAST}".'

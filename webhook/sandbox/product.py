@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import signal
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -59,7 +59,13 @@ class Product:
     def replicas(self) -> list[Replica]:
         return [each for each in self._started if each.process.exit_code is None]
 
-    def launch(self, *arguments: str, host: str = "", kubeconfig: Path | None = None) -> Replica:
+    def launch(
+        self,
+        *arguments: str,
+        host: str = "",
+        kubeconfig: Path | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Replica:
         """Start one replica under the shipped service account, on an address of its own."""
         number = next(self._numbers)
         host = host or f"{self._plane.network}.{128 + number % 127}"
@@ -68,6 +74,7 @@ class Product:
             [sys.executable, "-m", "webhook", "serve", "--host", host, *arguments],
             KUBECONFIG=str(kubeconfig or self.kubeconfig),
             TMPDIR=str(self._plane.folder),
+            **(env or {}),
         )
         self._started.append(replica := Replica(process, host))
         return replica

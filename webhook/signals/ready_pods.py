@@ -65,7 +65,8 @@ def _read(key: str, node: Node, seen: Observations) -> Reading:
         return Reading(False, lacks_source=True)
     pods = seen.pods[key].on(node.name)
     if any(pod.ready for pod in pods):
-        return MET
+        seconds = seen.daemon_sets[key].spec.min_ready_seconds if key in seen.daemon_sets else 0
+        return Reading(True, min_stable=seconds) if seconds else MET
     return Reading(False, (key,)) if any(pod.started for pod in pods) else SILENCE
 
 

@@ -32,8 +32,10 @@ class Reading(Struct, frozen=True, gc=False):
     met: bool
     reports: tuple[str, ...] = ()
     """What said that it is unmet, such as a condition's type. Unmet with none is silence."""
-    since: float | None = None
-    """When it became unmet, if whatever reports it says so."""
+    assumed: tuple[str, ...] = ()
+    """What counts as met only by default, with no report."""
+    min_stable: int = 0
+    """Seconds that it must stay met before a hold ends."""
     changes_at: float = math.inf
     """When time alone gives another reading."""
     lacks_source: bool = False
@@ -69,6 +71,10 @@ class Signal(Wire, frozen=True, dict=True):
         """What the CRD's schema cannot refuse by itself."""
         return ()
 
+    def doubts(self, nodes: Sequence[Node]) -> Iterable[Cause]:
+        """Signs of a mistake in the rule, from the nodes in service that it selects."""
+        return ()
+
     def read(self, node: Node, seen: Observations) -> Reading:
         raise NotImplementedError
 
@@ -82,11 +88,11 @@ def all_of(readings: Sequence[Reading]) -> Reading:
     if len(readings) == 1:
         return readings[0]
     unmet = [each for each in readings if not each.met]
-    times = [each.since for each in unmet if each.since is not None]
     return Reading(
         not unmet,
         tuple(report for each in unmet for report in each.reports),
-        max(times) if unmet and len(times) == len(unmet) else None,
+        tuple(name for each in readings for name in each.assumed),
+        max((each.min_stable for each in readings), default=0),
         min((each.changes_at for each in readings), default=math.inf),
         any(each.lacks_source for each in unmet),
     )

@@ -54,7 +54,7 @@ spec:
                   message: nothing says when the rule is met. Add conditions or daemonSets.
               properties:
                 nodeSelector:
-                  description: The nodes that the rule selects. It must name at least one label.
+                  description: The nodes that the rule selects. An empty selector selects every node.
                   type: object
                   x-kubernetes-map-type: atomic
                   properties:
@@ -185,15 +185,20 @@ spec:
                 maxDisrupted:
                   description: >-
                     How many nodes the rule may have out of service at once, as a number or a
-                    percentage, rounded up. If unset, 25% with NoExecute or cordon, else no limit.
+                    percentage, rounded up. If unset, 25% for all rules together, and one at a time
+                    of the nodes that report nothing.
                   x-kubernetes-int-or-string: true
                 cordon:
                   description: Also cordon a node when taking it out of service.
                   type: boolean
-                deadlineSeconds:
+                existingNodes:
                   description: >-
-                    A node held for longer is reported as overdue, and stays held. Also how long a
-                    new node can start joining. 600 if unset.
+                    Check, the default, or Skip, which leaves alone the nodes that were in service
+                    before the rule came to govern them, until they meet it.
+                  type: string
+                  enum: [Check, Skip]
+                deadlineSeconds:
+                  description: A node held for longer is reported as overdue, and stays held. 600 if unset.
                   type: integer
                   format: int32
                   minimum: 1
@@ -243,6 +248,7 @@ spec:
                     properties:
                       nodeName: {type: string}
                       taintStatus: {type: string, description: Present or Absent.}
+                      cause: {type: string, description: "Why the hold began: Joining, Recheck, Failure or Silence."}
                       lastEvaluationTime: {type: string, format: date-time, description: When the hold began.}
                       conditionResults:
                         type: array

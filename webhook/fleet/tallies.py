@@ -1,0 +1,79 @@
+"""What one node counts as under each rule."""
+
+from collections.abc import Hashable
+from functools import lru_cache
+
+from webhook.gates import forecast
+from webhook.gates.budget import Claim, Tally, place_taken
+from webhook.gates.plan import gates_on
+from webhook.gates.verdict import Reason, State, Verdict, Verdicts
+from webhook.objects.node import Node
+from webhook.objects.record import HoldCause
+from webhook.rules.graph import Graph
+from webhook.rules.rule import Rule
+from webhook.signals.signal import Observations
+
+TRACES = "traces"
+"""The node still has something of a rule that is being deleted."""
+
+Tallies = dict[str, tuple[Hashable, ...]]
+"""By rule name: a `State`, and any `Tally`, `Claim` or `Effect`."""
+
+
+def is_out(node: Node, verdicts: Verdicts) -> bool:
+    """A place is taken as soon as a hold is planned, and given back once the node is seen free."""
+    holds = (*node.record.held.values(), *(each.hold for each in verdicts.values() if each.hold))
+    return any(hold.takes_a_place for hold in holds)
+
+
+def tallies(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) -> Tallies:
+    out, found = is_out(node, verdicts), {}
+    whole_node: tuple[Hashable, ...] = (Tally.SELECTED,)
+    if out and not node.not_ready:
+        whole_node += (Tally.OUT_BY_ANY_RULE,)
+    if unopened := node.unopened:
+        whole_node += (Tally.JOINING,)
+
+    def at_gate(verdict: Verdict) -> tuple[Hashable, ...]:
+        counted: list[Hashable] = [*whole_node, verdict.state]
+        if hold := verdict.hold or node.record.held.get(verdict.rule.gate):
+            if hold.takes_a_place:
+                counted += place_taken(node.not_ready, hold.cause == HoldCause.SILENCE)
+            elif hold.joining and not unopened:
+                counted.append(Tally.JOINING)
+        if verdict.overdue:
+            counted.append(Tally.OVERDUE)
+        if verdict.reason is Reason.OVER_BUDGET:
+            counted.append(Claim(node.not_ready, not out, verdict.silent))
+        return _shared(tuple(counted))
+
+    passing = (*whole_node, State.READY)
+    for gate, verdict in verdicts.items():
+        plain = verdict.state is State.READY and gate not in node.record.held
+        found[verdict.rule.name] = passing if plain else at_gate(verdict)
+    for name, rule in graph.leaving.items():
+        if _has_traces(graph, rule, node, verdicts):
+            found[name] = (TRACES,)
+    for name, rule in graph.dry_runs.items():
+        if rule.spec.node_selector.matches(node.labels):
+            trial = forecast.trial_verdict(graph, rule, node, seen, verdicts)
+            effects = forecast.effects(rule, node, trial)
+            found[name] = (*effects, *(at_gate(trial) if trial else ()))
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _shared(counted: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+    return counted
+
+
+def _has_traces(graph: Graph, rule: Rule, node: Node, verdicts: Verdicts) -> bool:
+    """A recorded hold is none: it lingers, and we can lift it without the rule."""
+    gate, record = rule.gate, node.record
+    if not rule.marks.isdisjoint(node.marks):
+        return True
+    if gate in verdicts or gate in record.held:
+        return False
+    return (record.mentions(gate) and gate not in graph.known_gates) or (
+        gate in node.taints.keys() & gates_on(node, [rule])
+    )
