@@ -5,13 +5,15 @@ from msgspec.structs import replace
 
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates import joining, plan
-from webhook.gates.evaluate import evaluate, no_room
+from webhook.gates.evaluate import evaluate
+from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods, Pod, by_daemon_set
 from webhook.objects.wire import timestamp
 from webhook.rules.graph import Graph
+from webhook.rules.listings import resolved
 from webhook.rules.rule import Rule
 from webhook.sandbox.kubelets import node_document
 from webhook.signals.signal import Observations
@@ -144,13 +146,15 @@ def daemon_set(name, *tolerations, added=(), **fields):
 def ready_pods(ready):
     """`ready` gives, for each DaemonSet that exists, the nodes where its pod is Ready."""
     return {
-        key: DaemonSetPods(Pod(f"{key}-{n}", "1", n, key, ready=True, started=True) for n in nodes)
+        key: DaemonSetPods(
+            Pod(f"{key}-{n}", "1", n, key, ready=True, started=True, created=NOW) for n in nodes
+        )
         for key, nodes in ready.items()
     }
 
 
 def observed(now=NOW, ready=None, unsafe=()):
-    return Observations(now, {}, ready_pods(ready or {}), unsafe)
+    return Observations(now, {}, ready_pods(ready or {}), unsafe, {})
 
 
 def ample_room(rule, silent):
@@ -175,4 +179,5 @@ def admit(rules, sent):
 
 def snapshot_of(rules, nodes=(), daemon_sets=None, pods=()):
     known = daemon_sets or {}
-    return Snapshot(rules, {each.name: each for each in nodes}, known, by_daemon_set(known, pods))
+    by_name = {each.name: each for each in nodes}
+    return Snapshot(resolved(rules, known), by_name, known, by_daemon_set(known, pods), {})

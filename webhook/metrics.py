@@ -21,6 +21,9 @@ nodes = Gauge(f"{_NS}_nodes", "Nodes that a rule governs, by state.", ["rule", "
 overdue = Gauge(f"{_NS}_overdue_nodes", "Nodes held past a rule's deadline.", _RULE)
 rule_ready = Gauge(f"{_NS}_rule_ready", "1 if the rule is sound, else 0.", _RULE)
 release = Histogram(f"{_NS}_release_seconds", "Time from hold to release.", _RULE, buckets=_SLOW)
+gate_time = Histogram(
+    f"{_NS}_gate_seconds", "Time from a gate's own turn to its release.", _RULE, buckets=_SLOW
+)
 missed = Counter(f"{_NS}_admission_missed_nodes", "Joining nodes that had to be tainted late.")
 admissions = Counter(f"{_NS}_admission_requests", "Reviews by outcome.", ["webhook", "outcome"])
 admission_time = Histogram(
@@ -72,6 +75,7 @@ Gauge(f"{_NS}_build_info", "The running version.", ["version"]).labels(version(A
 _RULE_GAUGES = (nodes, overdue, rule_ready, rule_nodes, nodes_by_state, last_reconciliation)
 _RULE_TOTALS = (
     release,
+    gate_time,
     taint_operations,
     failures,
     condition_failures,

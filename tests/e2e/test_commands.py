@@ -56,11 +56,13 @@ async def test_the_plugin_names_the_label_that_never_came(cluster, monkeypatch):
 
 async def test_explain_names_the_unready_pod_and_a_budget_that_is_used_up(cluster):
     cluster.hold_pods("x")
+    await cluster.join(b="False")
     await cluster.given(
-        rule_doc("a", agents=["x"]), rule_doc("b", maxDisrupted=0), daemon_set_doc("x")
+        rule_doc("a", agents=["x"], gracePeriodSeconds=0),
+        rule_doc("b", maxDisrupted=0),
+        daemon_set_doc("x", WILDCARD),
     )
-    await cluster.join(b="True")
-    await cluster.report(b="False")
+    await cluster.held_by("a")
     await eventually(lambda: [pod["status"]["phase"] for pod in cluster.pods("x")], ["Running"])
     code, explained = await report(cluster, "explain", "node/n")
     assert (code, [each["reason"] for each in explained["gates"]]) == (0, ["Unmet", "OverBudget"])
@@ -168,7 +170,7 @@ async def test_cleanup_asks_first_and_works_with_the_server_dead(plane):
 
         await cluster.kubectl("apply", "-f", MANIFESTS / "install.yaml")
         await cluster.start()
-        await cluster.held_by("a", "b", "c")
+        await cluster.tainted_count(1)
         assert (await cluster.node("sick"))["metadata"]["labels"][names.ALIAS_LABEL] == "ada"
 
 

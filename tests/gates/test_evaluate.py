@@ -15,10 +15,11 @@ from tests.builders import (
     taint,
     verdicts_of,
 )
-from webhook.gates.evaluate import no_room
 from webhook.gates.pod_order import pod_may_go, pod_must_wait
+from webhook.gates.subject import no_room
 from webhook.objects import names
-from webhook.objects.wire import Condition, timestamp
+from webhook.objects.conditions import NodeConditions, Reported
+from webhook.objects.wire import timestamp
 
 OLD = 5000
 
@@ -135,7 +136,9 @@ def test_the_grace_period_runs_from_when_we_saw_the_change():
 
 def test_the_record_carries_a_grace_period_to_the_next_leader_and_a_reporters_clock_does_not():
     stamped = {"type": "b", "status": "False", "lastTransitionTime": timestamp(NOW - 100)}
-    sick = structs.replace(node(age=OLD), conditions={"b": convert(stamped, Condition)})
+    sick = structs.replace(
+        node(age=OLD), conditions=NodeConditions.of([convert(stamped, Reported)], False)
+    )
     rules = graph(rule("b", gracePeriodSeconds=30))
     first = verdicts_of(rules, sick)
     assert (first[gate("b")].state, reconcile(rules, sick)) == ("Deferred", sick)
@@ -182,6 +185,6 @@ def test_a_daemon_set_that_appears_gets_a_whole_grace_period():
 
 
 def test_a_transition_time_that_python_cannot_read_counts_as_now():
-    odd = Condition("b", "False", last_transition_time="0000-01-01T00:00:00Z")
-    sick = structs.replace(node(age=OLD), conditions={"b": odd})
+    odd = Reported("b", "False", last_transition_time="0000-01-01T00:00:00Z")
+    sick = structs.replace(node(age=OLD), conditions=NodeConditions.of([odd], False))
     assert outcome(graph(rule("b", gracePeriodSeconds=30)), sick)[1] == "GracePeriod"

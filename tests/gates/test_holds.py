@@ -18,7 +18,7 @@ from tests.builders import (
     verdicts_of,
 )
 from webhook.gates import joining
-from webhook.gates.evaluate import no_room
+from webhook.gates.subject import no_room
 from webhook.objects.record import NO_RECORD
 from webhook.rules.graph import Graph
 

@@ -110,4 +110,4 @@ def test_a_gate_is_unsafe_while_one_pod_lacks_its_toleration_or_the_pods_are_unk
     unsafe = {gate("a", "NoExecute"): ["agents/a"]}
     assert snapshot_of(rules, (), known, [protected]).at_risk == {}
     assert snapshot_of(rules, (), known, [protected, exposed]).at_risk == unsafe
-    assert Snapshot(rules, {}, known, {}).at_risk == unsafe
+    assert Snapshot(rules, {}, known, {}, {}).at_risk == unsafe

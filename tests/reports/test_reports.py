@@ -20,7 +20,7 @@ from tests.builders import (
     taint,
 )
 from webhook.cli import explain, status
-from webhook.gates.evaluate import no_room
+from webhook.gates.subject import no_room
 from webhook.objects.pod import Pod
 from webhook.reports.explanation import explanation
 from webhook.reports.fleet_health import Check, fleet_report, rollout_check

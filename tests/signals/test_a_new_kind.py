@@ -21,10 +21,10 @@ class HasLabel(Signal, frozen=True):
     def used(self):
         return bool(self.has_label)
 
-    def faults(self, bootstrap_only):
+    def faults(self, rule):
         return [Fault("spec.hasLabel", "it has a space", "Remove it.")] * (" " in self.has_label)
 
-    def read(self, node, seen):
+    def read(self, node, seen, stale):
         return MET if self.has_label in node.labels else SILENCE
 
     def causes(self, node, seen):
@@ -32,7 +32,7 @@ class HasLabel(Signal, frozen=True):
 """
 EXPLAIN = """
 from tests.builders import POOL, graph, node, reconcile, rule, snapshot_of
-from webhook.gates.evaluate import no_room
+from webhook.gates.subject import no_room
 from webhook.reports.explanation import explanation
 
 rules = graph(rule("a", conditions=None, hasLabel="x"))

@@ -31,7 +31,7 @@ def test_a_condition_is_met_reported_unmet_or_silent(conditions, met, reports):
 )
 def test_a_pod_is_met_reported_unmet_or_silent(pod, met, reports):
     pods = [] if pod is None else [Pod("agents/p", "1", "n", "agents/x", **pod)]
-    seen = Observations(NOW, {}, {"agents/x": DaemonSetPods(pods)}, ())
+    seen = Observations(NOW, {}, {"agents/x": DaemonSetPods(pods)}, (), {})
     reading = rule("a", agents=["x"]).read(node(), seen)
     assert (reading.met, reading.reports, reading.lacks_source) == (met, reports, False)
 

@@ -6,7 +6,8 @@ import msgspec
 from webhook.admission.review import Answer, Request
 from webhook.cluster.caches import Caches
 from webhook.gates import joining, plan
-from webhook.gates.evaluate import evaluate, no_room
+from webhook.gates.evaluate import evaluate
+from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.node import Node, NodeDocument
 from webhook.objects.wire import Json

@@ -10,8 +10,9 @@ from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
 from webhook.gates import tolerations
-from webhook.gates.evaluate import evaluate, no_room
+from webhook.gates.evaluate import evaluate
 from webhook.gates.pod_order import awaits_labels, pod_must_wait
+from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node

@@ -1,7 +1,6 @@
 """Validation of rules and of the policy, with warnings that say what a write will do."""
 
 import asyncio
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -10,14 +9,14 @@ from webhook.admission.rule_writes import RuleWriteSerializer
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
-from webhook.cluster.snapshot import read_pods_of
+from webhook.cluster.snapshot import completed
 from webhook.fleet.preview import Preview
-from webhook.fleet.snapshot import pods_to_watch
 from webhook.messages.fault import Fault
 from webhook.messages.wording import quoted
 from webhook.objects.pod import by_daemon_set
 from webhook.rules import validation
 from webhook.rules.graph import Graph
+from webhook.rules.listings import resolved
 from webhook.rules.policy import Policy
 from webhook.rules.rule import Rule
 
@@ -56,7 +55,7 @@ async def warn_of_deletion(client: Client, caches: Caches, request: Request) -> 
     began, rule = asyncio.get_running_loop().time(), Rule.decode(request.old_object)
     warnings = list(validation.deletion_warnings(rule.name, caches.graph))
     if not warnings and rule.name in caches.graph.in_force:
-        others = (each for each in caches.graph.rules.values() if each.name != rule.name)
+        others = (each for each in caches.rules.items.values() if each.name != rule.name)
         warnings = await _foresee(client, caches, rule, Graph(others, caches.now()), began)
     return Answer(warnings=warnings)
 
@@ -64,16 +63,17 @@ async def warn_of_deletion(client: Client, caches: Caches, request: Request) -> 
 async def _foresee(
     client: Client, caches: Caches, rule: Rule, after: Graph, began: float
 ) -> list[str]:
-    known = caches.snapshot
-    unwatched = pods_to_watch(after.rules.values()) & known.daemon_sets.keys() - known.pods.keys()
-    pods = by_daemon_set(unwatched, ())
+    known, exact = replace(caches.snapshot, graph=resolved(after, caches.daemon_sets.items)), True
     try:
         async with asyncio.timeout_at(began + _WARNING_SECONDS):
-            with suppress(ApiError, TimeoutError):
+            try:
                 async with asyncio.timeout(_POD_LIST_SECONDS):
-                    pods, unwatched = await read_pods_of(client, unwatched), set()
-            snapshot = replace(known, graph=after, pods={**known.pods, **pods})
-            preview = Preview(snapshot, rule, caches.now())
+                    known = await completed(client, known)
+            except (ApiError, TimeoutError):
+                # With no pod known, the count is the most that it can be.
+                none = by_daemon_set(known.daemon_sets, ())
+                known, exact = replace(known, pods={**none, **known.pods}), False
+            preview = Preview(known, rule, caches.now())
             for step, _ in enumerate(preview.steps(), 1):
                 if step % _NODES_BETWEEN_YIELDS == 0:
                     await asyncio.sleep(0)
@@ -82,7 +82,7 @@ async def _foresee(
             f"rule {quoted(rule.name)}: there was no time to count the nodes that it taints. "
             "Preview it alone with --dry-run=server."
         ]
-    return list(preview.warnings(exact=not unwatched))
+    return list(preview.warnings(exact))
 
 
 async def admit_policy(caches: Caches, request: Request) -> Answer:

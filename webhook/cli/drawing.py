@@ -2,7 +2,7 @@
 
 import re
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 
 from webhook.cli.terminal import columns, text
 from webhook.messages.wording import printable
@@ -12,7 +12,10 @@ from webhook.reports.rule_order import Entry
 def table(entries: list[Entry]) -> RenderableType:
     if not entries:
         return text("There are no rules.")
-    grid = columns("DEPTH", "RULE", "AFTER", "DAEMONSETS", "NODES")
+    grid = columns("DEPTH", "RULE", "AFTER", "WAITS FOR", "NODES")
+    grid.columns[3].no_wrap = all(
+        len(each) <= 30 for e in entries for each in e.daemon_sets + e.waits_for
+    )
     for entry in entries:
         notes = f" ({', '.join(entry.notes)})" if entry.notes else ""
         after = [*entry.after, *(f"{name} (missing)" for name in entry.missing)]
@@ -20,7 +23,7 @@ def table(entries: list[Entry]) -> RenderableType:
             str(entry.depth),
             text((entry.name, "bold"), notes),
             text(", ".join(after) or "-"),
-            text(", ".join(entry.daemon_sets) or "-"),
+            Group(*map(text, entry.daemon_sets + entry.waits_for or ["-"])),
             text(entry.selector or "all"),
         )
     return grid
@@ -28,7 +31,9 @@ def table(entries: list[Entry]) -> RenderableType:
 
 def _boxes_and_arrows(entries: list[Entry]) -> tuple[dict[str, list[str]], list[tuple[str, str]]]:
     """Boxes get numbers for identifiers, so that a name is only ever a label."""
-    labels = {each.name: [each.name, *each.notes, *each.daemon_sets] for each in entries}
+    labels = {
+        each.name: [each.name, *each.notes, *each.daemon_sets, *each.waits_for] for each in entries
+    }
     for name in (name for entry in entries for name in entry.missing):
         labels.setdefault(name, [name, "missing"])
     ids = {name: f"r{number}" for number, name in enumerate(labels)}

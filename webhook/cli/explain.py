@@ -16,7 +16,7 @@ from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
 from webhook.fleet.counts import FleetCounts
 from webhook.gates import backstop
-from webhook.gates.evaluate import no_room
+from webhook.gates.subject import no_room
 from webhook.gates.verdict import Reason
 from webhook.messages.wording import counted, duration, quoted
 from webhook.objects import syntax

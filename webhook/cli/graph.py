@@ -1,5 +1,4 @@
 import sys
-import time
 
 import click
 
@@ -7,7 +6,6 @@ from webhook.cli import drawing
 from webhook.cli.options import REFUSED, cluster_options, files_option, output_option
 from webhook.cli.terminal import console, print_json
 from webhook.reports.rule_order import outline
-from webhook.rules.graph import Graph
 
 
 @click.command(epilog="Example: readiness graph -f rules/ -o dot | dot -Tsvg > rules.svg")
@@ -23,12 +21,12 @@ def graph(paths: tuple[str, ...], output: str, kubeconfig: str | None, context: 
         bundle = findings.judge(paths, "default")
         refused = [each for each in bundle.findings if each.refuses]
         findings.show(refused, console(stderr=True))
-        rules = Graph(bundle.readable.values(), time.time())
+        rules = bundle.drawable
     else:
         from webhook.cli.remote import on_cluster
-        from webhook.cluster.snapshot import read_graph
+        from webhook.cluster.snapshot import read_listed
 
-        rules = on_cluster(kubeconfig, context, read_graph)
+        rules, _ = on_cluster(kubeconfig, context, read_listed)
     entries = outline(rules)
     if output == "json":
         print_json({"rules": entries})

@@ -6,14 +6,16 @@ from typing import Any
 
 from webhook.cluster import paths
 from webhook.cluster.client import Client
+from webhook.cluster.node_objects import NodeObjectCache
 from webhook.cluster.pods import PodCache
 from webhook.cluster.watch import Watch, named
-from webhook.fleet.snapshot import Snapshot, pods_to_watch
+from webhook.fleet.snapshot import Snapshot, node_objects_to_watch, pods_to_watch
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
+from webhook.rules.listings import resolved
 from webhook.rules.policy import Policy, PolicySpec
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations
@@ -30,14 +32,15 @@ class Caches:
         self.nodes = Watch(client, paths.NODES, Node.decode)
         self.daemon_sets = Watch(client, paths.DAEMON_SETS, DaemonSet.decode)
         self.pods = PodCache(client)
+        self.node_objects = NodeObjectCache(client)
         self.graph_listeners: list[Callable[[], None]] = []
-        self.safety_listeners: list[Callable[[], None]] = []
-        """Called when a NoExecute gate becomes safe, or stops being so."""
+        self.verdict_listeners: list[Callable[[], None]] = []
+        """Called when a change to a DaemonSet or its pods can alter the verdict on any node."""
         self._watches: list[Watch[Any]] = [self.rules, self.policies, self.nodes, self.daemon_sets]
         self._graph: Graph | None = None
         self._snapshot: Snapshot | None = None
         self._gone: dict[Gate, float] = {}
-        self._pods_due = False
+        self._follow_due = self._listings_due = False
         self._expiry: asyncio.TimerHandle | None = None
         self.rules.listeners.append(self._rule_changed)
         self.daemon_sets.listeners.append(self._daemon_set_changed)
@@ -49,19 +52,21 @@ class Caches:
             watch.start()
         for watch in self._watches:
             await watch.filled.wait()
-        self._follow_pods()
+        self._follow()
         await self.pods.filled()
+        await self.node_objects.filled()
 
     def stop(self) -> None:
         for watch in self._watches:
             watch.stop()
         self.pods.follow(set())
+        self.node_objects.follow(())
 
     @property
     def graph(self) -> Graph:
         if self._graph is None:
             now = self.now()
-            self._graph = Graph(self.rules.items.values(), now, self._gone)
+            self._graph = self._resolved(now)
             if self._expiry:
                 self._expiry.cancel()
             if self._graph.valid_until < float("inf"):
@@ -69,12 +74,19 @@ class Caches:
                 self._expiry = asyncio.get_running_loop().call_later(wait, self._graph_changed)
         return self._graph
 
+    def _resolved(self, now: float) -> Graph:
+        return resolved(Graph(self.rules.items.values(), now, self._gone), self.daemon_sets.items)
+
     @property
     def snapshot(self) -> Snapshot:
         """Its mappings are the caches themselves, so it lasts until rules or tolerations change."""
         if self._snapshot is None:
             self._snapshot = Snapshot(
-                self.graph, self.nodes.items, self.daemon_sets.items, self.pods.pods
+                self.graph,
+                self.nodes.items,
+                self.daemon_sets.items,
+                self.pods.pods,
+                self.node_objects.by_path,
             )
         return self._snapshot
 
@@ -84,7 +96,7 @@ class Caches:
     def _tolerations_changed(self) -> None:
         old, self._snapshot = self._snapshot, None
         if old and old.at_risk != self.snapshot.at_risk:
-            for listener in self.safety_listeners:
+            for listener in self.verdict_listeners:
                 listener()
 
     @property
@@ -103,21 +115,40 @@ class Caches:
 
     def _graph_changed(self) -> None:
         self._graph = self._snapshot = None
-        self._follow_pods_soon()
+        self._follow_soon()
         for listener in self.graph_listeners:
             listener()
 
     def _daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
         if not (old and new and old.tolerations == new.tolerations):
             self._tolerations_changed()
-        if not (old and new):
-            self._follow_pods_soon()
+        if not (old and new) or _listed_as(old) != _listed_as(new):
+            self._listings_due = True
+            self._follow_soon()
+        elif old.spec != new.spec and new.key in self.pods.pods:
+            for listener in self.verdict_listeners:
+                listener()
 
-    def _follow_pods_soon(self) -> None:
-        if not self._pods_due:
-            self._pods_due = True
-            asyncio.get_running_loop().call_soon(self._follow_pods)
+    def _follow_soon(self) -> None:
+        if not self._follow_due:
+            self._follow_due = True
+            asyncio.get_running_loop().call_soon(self._follow)
 
-    def _follow_pods(self) -> None:
-        self._pods_due = False
-        self.pods.follow(pods_to_watch(self.rules.items.values()) & self.daemon_sets.items.keys())
+    def _follow(self) -> None:
+        """Watch what the rules need now, and no more."""
+        if self._listings_due and self._graph:
+            current, fresh = self._graph.rules, self._resolved(self._graph.now).rules
+            if any(_listings(rule) != _listings(current[name]) for name, rule in fresh.items()):
+                self._graph_changed()
+        self._follow_due = self._listings_due = False
+        rules = self.graph.rules.values()
+        self.pods.follow(pods_to_watch(rules) & self.daemon_sets.items.keys())
+        self.node_objects.follow(node_objects_to_watch(rules))
+
+
+def _listed_as(daemon_set: DaemonSet) -> object:
+    return daemon_set.metadata.labels, daemon_set.pod_spec.go_signals
+
+
+def _listings(rule: Rule) -> object:
+    return rule.signals, rule.tests_on_go_signal

@@ -13,7 +13,8 @@ from webhook.objects.taints import Gate
 async def read_node(client: Client, name: str, timeout: float = TIMEOUT_SECONDS) -> Node | None:
     try:
         return Node.decode(
-            await client.request("GET", paths.of(paths.NODES, name), timeout=timeout)
+            await client.request("GET", paths.of(paths.NODES, name), timeout=timeout),
+            with_messages=True,
         )
     except ApiError as error:
         if error.gone:

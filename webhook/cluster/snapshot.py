@@ -1,16 +1,22 @@
 """One look at a cluster, for commands that run once. Unlike a watch, it fails when a read does."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from msgspec.structs import replace
 
 from webhook.cluster import paths
-from webhook.cluster.client import Client
-from webhook.fleet.snapshot import Snapshot, pods_to_watch
+from webhook.cluster.client import Client, Params
+from webhook.cluster.watch import named
+from webhook.fleet.snapshot import Snapshot, node_objects_to_watch, pods_to_watch
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods, Pod, by_daemon_set
 from webhook.rules.graph import Graph
+from webhook.rules.listings import resolved
 from webhook.rules.rule import Rule
+from webhook.signals.signal import NodeObjects
 
 
 async def read_graph(client: Client) -> Graph:
@@ -55,16 +61,45 @@ async def read_pods_of(client: Client, daemon_sets: Collection[str]) -> dict[str
     return by_daemon_set(daemon_sets, pods)
 
 
+async def read_node_objects(
+    client: Client, collections: Iterable[NodeObjects], params: Params | None = None
+) -> dict[str, dict[str, Any]]:
+    return {
+        path: {(each := decode(raw)).key: each async for raw in client.items(path, params)}
+        for path, decode in collections
+    }
+
+
+async def read_listed(client: Client) -> tuple[Graph, dict[str, DaemonSet]]:
+    """The rules with their listings resolved, and the DaemonSets."""
+    graph, daemon_sets = await asyncio.gather(read_graph(client), read_daemon_sets(client))
+    return resolved(graph, daemon_sets), daemon_sets
+
+
 async def read_snapshot(client: Client) -> Snapshot:
-    graph = await read_graph(client)
-    nodes, daemon_sets = await asyncio.gather(read_nodes(client), read_daemon_sets(client))
-    watched = pods_to_watch(graph.rules.values()) & daemon_sets.keys()
-    return Snapshot(graph, nodes, daemon_sets, await read_pods_of(client, watched))
+    (graph, daemon_sets), nodes = await asyncio.gather(read_listed(client), read_nodes(client))
+    return await completed(client, Snapshot(graph, nodes, daemon_sets, {}, {}))
+
+
+async def completed(client: Client, known: Snapshot) -> Snapshot:
+    """`known`, with the pods and other objects that its rules need and that it lacks."""
+    rules = known.graph.rules.values()
+    pods = await read_pods_of(
+        client, pods_to_watch(rules) & known.daemon_sets.keys() - known.pods.keys()
+    )
+    lacking = (each for each in node_objects_to_watch(rules) if each.path not in known.node_objects)
+    others = await read_node_objects(client, lacking)
+    return replace(
+        known, pods={**known.pods, **pods}, node_objects={**known.node_objects, **others}
+    )
 
 
 async def read_snapshot_of(client: Client, node: Node) -> Snapshot:
     """As if `node` were the only one."""
-    graph, daemon_sets, pods = await asyncio.gather(
-        read_graph(client), read_daemon_sets(client), read_pods_for(client, node.name)
+    (graph, daemon_sets), pods = await asyncio.gather(
+        read_listed(client), read_pods_for(client, node.name)
     )
-    return Snapshot(graph, {node.name: node}, daemon_sets, by_daemon_set(daemon_sets, pods))
+    others = await read_node_objects(
+        client, node_objects_to_watch(graph.rules.values()), named(node.name)
+    )
+    return Snapshot(graph, {node.name: node}, daemon_sets, by_daemon_set(daemon_sets, pods), others)

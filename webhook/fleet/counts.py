@@ -11,7 +11,8 @@ from webhook.fleet.snapshot import Snapshot
 from webhook.fleet.tallies import Tallies, is_out, tallies
 from webhook.gates import budget
 from webhook.gates.budget import Claim, Tally
-from webhook.gates.evaluate import HasRoom, evaluate
+from webhook.gates.evaluate import evaluate
+from webhook.gates.subject import HasRoom
 from webhook.gates.verdict import State, Verdict, Verdicts
 from webhook.objects.node import Node
 from webhook.objects.taints import Gate
@@ -117,6 +118,7 @@ class FleetCounts:
             for node, entry in self.entries.items()
             if (verdict := entry.closed.get(rule.gate))
             and verdict.hold
+            and verdict.holds
             and verdict.rule.name == rule.name
         )
         return [(node, verdict) for _, node, verdict in heapq.nsmallest(limit, held)]

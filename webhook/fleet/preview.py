@@ -14,6 +14,7 @@ from webhook.messages.wording import counted, duration, quoted
 from webhook.objects.node import Node
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
+from webhook.signals.signal import Observations
 
 
 class Preview:
@@ -95,7 +96,7 @@ class Preview:
                     + (" Nodes that report nothing go out one at a time." if one_by_one else "")
                 )
         if self._changed.name in graph.in_force and not self._changed.spec.suspend:
-            for doubt in doubts(self._changed, self._working):
+            for doubt in doubts(graph.rules[self._changed.name], self._working, self._seen):
                 yield f"rule {quoted(self._changed.name)}: {doubt.text}. {doubt.next_step}"
 
 
@@ -105,6 +106,6 @@ def _on_its_own(rule: Rule) -> Rule:
     return replace(rule, metadata=metadata, spec=replace(rule.spec, depends_on=()))
 
 
-def doubts(rule: Rule, working: Iterable[Node]) -> list[Cause]:
+def doubts(rule: Rule, working: Iterable[Node], seen: Observations) -> list[Cause]:
     selected = [node for node in working if rule.spec.node_selector.matches(node.labels)]
-    return [doubt for signal in rule.signals for doubt in signal.doubts(selected)]
+    return [doubt for signal in rule.signals for doubt in signal.doubts(selected, seen)]

@@ -18,6 +18,7 @@ from webhook.objects.taints import Toleration, evicts
 from webhook.objects.wire import Json, timestamp
 from webhook.rules import validation
 from webhook.rules.rule import Rule
+from webhook.signals.ready_pods import ReadyPods
 
 EVALUATIONS_SHOWN = 20
 
@@ -50,6 +51,11 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
         )
     if absent := [each.key for each in rule.spec.daemon_sets if each.key not in daemon_sets]:
         message = f"DaemonSet {listing(absent)} does not exist. Create it, or correct daemonSets."
+        return Soundness(False, "MissingDaemonSet", message)
+    pod_signals = (each for each in rule.signals if isinstance(each, ReadyPods))
+    required = (each for signal in pod_signals for each in signal.required)
+    if empty := [str(each) for each in required if not each.keys and each.require != "WhereItRuns"]:
+        message = f"No DaemonSet is left for {listing(empty)}. Create one, or correct the selector."
         return Soundness(False, "MissingDaemonSet", message)
     if exposed := _would_evict(snapshot, rule):
         message = (
@@ -124,7 +130,10 @@ def _evaluation(node: Node, verdict: Verdict) -> Json:
         "cause": verdict.hold.why,
         "lastEvaluationTime": timestamp(verdict.hold.since),
         "conditionResults": [
-            {**msgspec.to_builtins(each), "currentStatus": each.status_on(node)}
+            {
+                **msgspec.to_builtins(replace(each, max_age_seconds=None)),
+                "currentStatus": each.status_on(node),
+            }
             for each in verdict.rule.conditions.conditions
         ],
     }

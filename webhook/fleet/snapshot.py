@@ -1,7 +1,8 @@
 """The cluster as it is known at one moment, from the server's caches or from one reading."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from typing import Any
 
 from msgspec import Struct
 
@@ -12,21 +13,23 @@ from webhook.objects.pod import DaemonSetPods
 from webhook.objects.taints import Gate, evicts
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
-from webhook.signals.signal import Observations
+from webhook.signals.signal import NodeObjects, Observations
 
 
 class Snapshot(Struct, frozen=True, dict=True):
     graph: Graph
+    """With its listings resolved."""
     nodes: Mapping[str, Node]
     daemon_sets: Mapping[str, DaemonSet]
     pods: Mapping[str, DaemonSetPods]
+    node_objects: Mapping[str, Mapping[str, Any]]
 
     @cached_property
     def at_risk(self) -> dict[Gate, list[str]]:
         return no_execute.at_risk(self.graph, self.daemon_sets, self.pods)
 
     def observe(self, now: float) -> Observations:
-        return Observations(now, self.daemon_sets, self.pods, self.at_risk)
+        return Observations(now, self.daemon_sets, self.pods, self.at_risk, self.node_objects)
 
 
 def pods_to_watch(rules: Collection[Rule]) -> set[str]:
@@ -35,3 +38,7 @@ def pods_to_watch(rules: Collection[Rule]) -> set[str]:
     if any(evicts(rule.gate) for rule in rules):
         keys.update(each.key for rule in rules for each in rule.spec.daemon_sets)
     return keys
+
+
+def node_objects_to_watch(rules: Iterable[Rule]) -> set[NodeObjects]:
+    return {signal.watches for rule in rules for signal in rule.signals if signal.watches}

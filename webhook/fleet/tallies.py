@@ -8,7 +8,8 @@ from webhook.gates.budget import Claim, Tally, place_taken
 from webhook.gates.plan import gates_on
 from webhook.gates.verdict import Reason, State, Verdict, Verdicts
 from webhook.objects.node import Node
-from webhook.objects.record import HoldCause
+from webhook.objects.record import Hold, HoldCause
+from webhook.objects.taints import evicts
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations
@@ -22,12 +23,16 @@ Tallies = dict[str, tuple[Hashable, ...]]
 
 def is_out(node: Node, verdicts: Verdicts) -> bool:
     """A place is taken as soon as a hold is planned, and given back once the node is seen free."""
-    holds = (*node.record.held.values(), *(each.hold for each in verdicts.values() if each.hold))
-    return any(hold.takes_a_place for hold in holds)
+    return any(hold.takes_a_place or hold.after for hold in _holds(node, verdicts))
+
+
+def _holds(node: Node, verdicts: Verdicts) -> list[Hold]:
+    return [*node.record.held.values(), *(each.hold for each in verdicts.values() if each.hold)]
 
 
 def tallies(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) -> Tallies:
     out, found = is_out(node, verdicts), {}
+    recovering = {hold.after for hold in _holds(node, verdicts)} if out else set()
     whole_node: tuple[Hashable, ...] = (Tally.SELECTED,)
     if out and not node.not_ready:
         whole_node += (Tally.OUT_BY_ANY_RULE,)
@@ -36,11 +41,14 @@ def tallies(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) ->
 
     def at_gate(verdict: Verdict) -> tuple[Hashable, ...]:
         counted: list[Hashable] = [*whole_node, verdict.state]
-        if hold := verdict.hold or node.record.held.get(verdict.rule.gate):
-            if hold.takes_a_place:
-                counted += place_taken(node.not_ready, hold.cause == HoldCause.SILENCE)
-            elif hold.joining and not unopened:
-                counted.append(Tally.JOINING)
+        gate = verdict.rule.gate
+        hold = verdict.hold or node.record.held.get(gate)
+        if hold and hold.takes_a_place:
+            counted += place_taken(node.not_ready, hold.cause == HoldCause.SILENCE)
+        elif gate in recovering:
+            counted += place_taken(node.not_ready, silent=False)
+        elif hold and hold.joining and not (unopened or evicts(gate)):
+            counted.append(Tally.JOINING)
         if verdict.overdue:
             counted.append(Tally.OVERDUE)
         if verdict.reason is Reason.OVER_BUDGET:
@@ -49,7 +57,9 @@ def tallies(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) ->
 
     passing = (*whole_node, State.READY)
     for gate, verdict in verdicts.items():
-        plain = verdict.state is State.READY and gate not in node.record.held
+        plain = (
+            verdict.state is State.READY and gate not in node.record.held and gate not in recovering
+        )
         found[verdict.rule.name] = passing if plain else at_gate(verdict)
     for name, rule in graph.leaving.items():
         if _has_traces(graph, rule, node, verdicts):

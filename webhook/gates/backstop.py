@@ -2,6 +2,7 @@
 
 Every Node is born with Kubernetes' not-ready taint. A ValidatingAdmissionPolicy refuses to let
 that taint go until our record shows that we have seen the node at each gate that selects it.
+After a reboot it guards the not-ready and unreachable taints until we have seen that boot.
 """
 
 import json
@@ -15,36 +16,42 @@ from webhook.objects.selectors import Selector
 from webhook.objects.taints import repels
 from webhook.objects.wire import Json, timestamp
 from webhook.rules.graph import Graph
-from webhook.rules.rule import Rule
+from webhook.rules.rule import REBOOT, Rule
 
 MAX_SELECTOR_CHARACTERS = 90_000
 """The API server compiles no expression of over 100,000 characters."""
 _GATES_IN_A_VALIDATION = 50
+_GUARDED = (names.NOT_READY_GATE, f"{names.UNREACHABLE}:NoSchedule")
 
 WAYS_OUT = (
     f"Bring the server back, label the node {names.EXEMPT_LABEL}=true, "
     "or run: kubectl readiness cleanup"
 )
 
-# Kubernetes gives a time to each not-ready taint that it adds later, and none to the first.
-_OPENS_FOR_THE_FIRST_TIME = (
-    f"oldObject.spec.?taints.orValue([]).exists(t, t.key == '{names.NOT_READY}'"
-    " && t.effect == 'NoSchedule' && !has(t.timeAdded))"
-    f" && !object.spec.?taints.orValue([]).exists(t, t.key == '{names.NOT_READY}'"
-    " && t.effect == 'NoSchedule')"
-)
+
+def _lifts(key: str, also: str = "") -> str:
+    has = f"spec.?taints.orValue([]).exists(t, t.key == '{key}' && t.effect == 'NoSchedule'"
+    return f"(oldObject.{has}{also}) && !object.{has}))"
+
+
 _VARIABLES = {
     "labels": "object.metadata.?labels.orValue({})",
     "record": f"object.metadata.?annotations[?'{names.RECORD}'].orValue('')",
+    # Kubernetes gives a time to each not-ready taint that it adds later, and none to the first.
+    "firstOpening": _lifts(names.NOT_READY, " && !has(t.timeAdded)"),
+    "boot": "oldObject.?status.?nodeInfo.?bootID.orValue('')",
+    "rebooted": (
+        """variables.boot != '' && variables.record.contains('"boot":"')"""
+        """ && !variables.record.contains('"boot":"' + variables.boot + '"')"""
+    ),
 }
+_OPENS_THE_NODE = f"{_lifts(names.NOT_READY)} || {_lifts(names.UNREACHABLE)}"
 
 
 def policy_fields(graph: Graph) -> Json:
     """The part of the policy's spec that the chart leaves to the server."""
     return {
-        "matchConditions": [
-            {"name": "opens-for-the-first-time", "expression": _OPENS_FOR_THE_FIRST_TIME}
-        ],
+        "matchConditions": [{"name": "opens-the-node", "expression": _OPENS_THE_NODE}],
         "variables": [{"name": name, "expression": text} for name, text in _VARIABLES.items()],
         "validations": list(_validations(graph)) or None,
     }
@@ -56,14 +63,18 @@ def is_current(spec: Json, graph: Graph) -> bool:
 
 def awaited(graph: Graph, node: Node) -> list[Rule]:
     """The rules for whose sake the policy would keep `node` closed. It mirrors the CEL."""
-    if not node.has_birth_taint or node.exempt:
+    new = node.has_birth_taint
+    rebooted = node.rebooted and any(gate in node.taints for gate in _GUARDED)
+    if not (new or rebooted) or node.exempt:
         return []
     return [
         rule
         for rule in graph.in_force.values()
         if _keeps_work_off(rule)
         and rule.spec.node_selector.matches(node.labels)
-        and not node.record.mentions(rule.gate)
+        and (
+            (new and not node.record.mentions(rule.gate)) or (rebooted and REBOOT in rule.rechecks)
+        )
         and covers(rule)
     ]
 
@@ -86,8 +97,11 @@ def _validations(graph: Graph) -> Iterator[Json]:
         for start in range(0, len(sharing), _GATES_IN_A_VALIDATION):
             rules = sharing[start : start + _GATES_IN_A_VALIDATION]
             in_record = _literal([json.dumps(rule.gate) for rule in rules])
+            unseen = f"variables.firstOpening && !{in_record}.all(g, variables.record.contains(g))"
+            if any(REBOOT in rule.rechecks for rule in rules):
+                unseen += " || variables.rebooted"
             yield {
-                "expression": f"!({selects}) || {in_record}.all(g, variables.record.contains(g))",
+                "expression": f"!(({unseen}) && {selects})",
                 "reason": "Forbidden",
                 "message": (
                     f"the node stays closed until {names.APP} has checked it against rule "

@@ -5,7 +5,8 @@ from enum import StrEnum
 
 from webhook.gates import budget
 from webhook.gates.budget import Claim, Usage
-from webhook.gates.evaluate import Judge, no_room
+from webhook.gates.evaluate import judge
+from webhook.gates.subject import Subject, Upstream, no_room
 from webhook.gates.verdict import State, Verdict, Verdicts
 from webhook.messages.wording import counted, quoted
 from webhook.objects.node import Node
@@ -36,7 +37,7 @@ def trial_verdict(
     blocked = bool(graph.missing(rule)) or any(
         verdicts[gate].state is not State.READY for gate in upstream if gate in verdicts
     )
-    return Judge(node, seen, no_room).at_gate(rule.without_grace, blocked)
+    return judge(rule.without_grace, Subject(node, seen, no_room), Upstream(unready=blocked))
 
 
 def effects(rule: Rule, node: Node, verdict: Verdict | None) -> Iterator[Effect]:

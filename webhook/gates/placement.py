@@ -16,7 +16,7 @@ def nodes_to_avoid(pod: PodSpec, nodes: Iterable[Node]) -> list[str]:
     """The nodes that are being drained or are not Ready, as long as the pod has another."""
     draining, unready, open_nodes = [], [], 0
     for node in nodes:
-        if pod.lacking_labels(node.labels):
+        if pod.lacking_labels(node.labels, node.name):
             continue
         if node.unschedulable or any(gate in node.taints for gate in _ABOUT_TO_BE_REMOVED):
             draining.append(node.name)

@@ -1,16 +1,15 @@
 """From verdicts to the node as it should be."""
 
-import math
 from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from webhook.gates.evaluate import NOTE_AFTER_SECONDS
+from webhook.gates.next_record import next_record
 from webhook.gates.verdict import Reason, State, Verdicts
 from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.record import NO_RECORD, Hold, Record
-from webhook.objects.taints import Gate, repels
+from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 
@@ -41,7 +40,7 @@ def reconciled(graph: Graph, node: Node, verdicts: Verdicts, now: float) -> Node
         node,
         labels=_labels(node, verdicts, cordon),
         marks=marks,
-        record=_record(graph, node, verdicts, now, Record(held, cordoned=cordon), marks),
+        record=next_record(graph, node, verdicts, now, Record(held, cordoned=cordon), marks),
         taints=taints,
         unschedulable=cordon or cordoned_by_others,
     )
@@ -92,7 +91,7 @@ def admission_missed(node: Node, wanted: Node) -> bool:
         hold.joining
         and not hold.budgeted
         and gate not in node.record.held
-        and gate not in node.taints
+        and gate in wanted.taints.keys() - node.taints.keys()
         for gate, hold in wanted.record.held.items()
     )
 
@@ -104,40 +103,6 @@ def gates_on(node: Node, rules: Iterable[Rule]) -> set[Gate]:
         for rule in rules
         if not (rule.defects or rule.spec.dry_run) and rule.spec.node_selector.matches(node.labels)
     }
-
-
-def _record(
-    graph: Graph, node: Node, verdicts: Verdicts, now: float, base: Record, marks: Mapping[str, str]
-) -> Record:
-    """`base` has the holds and the cordon."""
-    old, unopened, closed_at_birth = node.record, node.unopened, node.has_birth_taint
-    passed = dict.fromkeys(gate for gate in old.passed if gate in graph.known_gates)
-    seen, unmet = [], {}
-    for gate, verdict in verdicts.items():
-        rule, since = verdict.rule, verdict.unmet_since
-        # A working node that simply meets a new rule costs no write, unless `Skip` must know.
-        if verdict.reason is Reason.MET and (
-            unopened or gate in old.held or gate in node.arriving_at or rule.skips_existing_nodes
-        ):
-            passed[gate] = None
-        elif not (verdict.hold or gate in passed or node.exempt) and (
-            closed_at_birth or gate in old.seen
-        ):
-            seen.append(gate)
-        if since and rule.grace and not verdict.hold and now >= since + NOTE_AFTER_SECONDS:
-            unmet[gate] = math.ceil(since)
-    record = replace(base, passed=tuple(passed), seen=tuple(seen), unmet=unmet)
-    if record == NO_RECORD and not marks:
-        return record
-    closed = node.registering or any(each.joining and repels(g) for g, each in base.held.items())
-    born = (old.born or int(now)) if unopened and closed else None
-    # These two are no reason for a write of their own.
-    unchanged = replace(record, born=old.born, machine=old.machine) == old and marks == node.marks
-    return (
-        old
-        if unchanged and (born is None or born == old.born)
-        else replace(record, born=born, machine=node.machine)
-    )
 
 
 def _marks(graph: Graph, node: Node, verdicts: Verdicts) -> dict[str, str]:
@@ -161,11 +126,13 @@ def _labels(node: Node, verdicts: Verdicts, cordoned: bool) -> dict[str, str]:
     labels = {
         key: value
         for key, value in node.labels.items()
-        if not key.startswith((names.GO_SIGNAL_PREFIX, names.CORDONED_LABEL))
+        if not key.startswith((names.GO_SIGNAL_PREFIX, names.CORDONED_LABEL, names.OVERDUE_LABEL))
     }
     for verdict in verdicts.values():
         if verdict.state is State.ACTIVE and verdict.rule.go_signal:
             labels[verdict.rule.go_signal] = "true"
+        if verdict.overdue and verdict.overdue_in_its_turn:
+            labels[names.OVERDUE_LABEL] = "true"
     if cordoned:
         labels[names.CORDONED_LABEL] = "true"
     return labels

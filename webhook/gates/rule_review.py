@@ -6,10 +6,11 @@ from typing import NamedTuple
 from webhook.gates import backstop
 from webhook.gates.daemonset_warnings import daemon_set_warnings
 from webhook.messages.fault import Outcome
-from webhook.messages.wording import quoted
+from webhook.messages.wording import listing, quoted
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.rules.graph import Graph
+from webhook.rules.listings import resolved
 from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import Rule
 from webhook.rules.validation import missing_fault, validate_rule
@@ -32,6 +33,8 @@ def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -
     if around.daemon_sets:
         enforced = graph.with_rule(rule.enforced()) if rule.spec.dry_run else graph
         earlier = around.together_with or before
+        if not around.together_with:
+            earlier, enforced = (resolved(each, around.daemon_sets) for each in (earlier, enforced))
         warnings += daemon_set_warnings(rule, earlier, enforced, around.daemon_sets)
     return outcome._replace(warnings=tuple(warnings))
 
@@ -54,6 +57,16 @@ def cautions(rule: Rule, graph: Graph) -> Iterator[str]:
         yield (
             f"rule {name} is continuous, but Cluster Autoscaler takes a node with a startup-taint. "
             f"key for one that is still starting. Start the key with {names.STATUS_TAINT_PREFIX}."
+        )
+    awaited = {key for signal in rule.signals for key in signal.never_tolerated}
+    if (
+        owners := [each.name for each in graph.in_force.values() if each.taint.key in awaited]
+        if awaited
+        else []
+    ):
+        yield (
+            f"rule {name} waits for the taint of rule {listing(map(quoted, owners))} to go, which "
+            "is not checked for cycles. Use dependsOn for that."
         )
     if not backstop.covers(rule):
         yield (

@@ -17,12 +17,14 @@ def to_tolerate(graph: Graph, rule: Rule, among: Iterable[Gate] | None = None) -
     """
     upstream = graph.position[rule.name].upstream
     selector = rule.spec.node_selector
+    awaited = {key for signal in rule.signals for key in signal.never_tolerated}
     taints = {
         other.taint: True
         for gate in sorted(graph.gates if among is None else among)
         if gate in graph.gates and not graph.bit[gate] & upstream
         for other in graph.gates[gate]
         if other.spec.node_selector.overlaps(selector) and not _is_waiver(graph, other)
+        if other.taint.key not in awaited
     }
     return list(taints)
 
@@ -46,7 +48,7 @@ def needs_to_stay(graph: Graph, daemon_set: str) -> list[Taint]:
 def injects(graph: Graph, daemon_set: str) -> bool:
     """An operator fights edits whichever rule they are for, so one `false` is enough."""
     return all(
-        listing.inject_tolerations
+        listing.inject_tolerations is not False
         for rule in graph.listed_by.get(daemon_set, ())
         for listing in rule.spec.daemon_sets
         if listing.key == daemon_set

@@ -26,6 +26,7 @@ class Reason(StrEnum):
     SUSPENDED = "Suspended"
     EXEMPT = "Exempt"
     SKIPPED = "Skipped"
+    RELEASED = "ReleasedAtDeadline"
     STABILIZING = "Stabilizing"
     GRACE_PERIOD = "GracePeriod"
     OVER_BUDGET = "OverBudget"
@@ -41,7 +42,7 @@ class Verdict(Struct, frozen=True, gc=False):
     """None if the gate is open whatever the signals say."""
     hold: Hold | None = None
     tainted: bool = False
-    """Whether the taint belongs on the node now. A hold can have to wait to put it back."""
+    """Whether the taint belongs on the node now. A hold can have to wait to add it."""
     overdue: bool = False
     unmet_since: float | None = None
     changes_at: float = math.inf
@@ -49,8 +50,21 @@ class Verdict(Struct, frozen=True, gc=False):
     silent: bool = False
     """For a node that waits for a place in the budget: whether it wants one for silence."""
 
+    @property
+    def holds(self) -> bool:
+        return self.state in (State.WAITING, State.ACTIVE)
+
+    @property
+    def overdue_in_its_turn(self) -> bool:
+        """If it waits for a rule or a DaemonSet that does not exist, the node is not at fault."""
+        return (
+            self.overdue
+            and self.state is State.ACTIVE
+            and not (self.reading and self.reading.lacks_source)
+        )
+
     def held_seconds(self, now: float) -> int | None:
-        return max(0, int(now) - self.hold.since) if self.hold else None
+        return max(0, int(now) - self.hold.since) if self.hold and self.holds else None
 
 
 Verdicts = dict[Gate, Verdict]

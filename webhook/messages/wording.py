@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 def quoted(text: str, limit: int = 253) -> str:
@@ -32,3 +33,10 @@ def printable(content: str) -> str:
     if content.isprintable():
         return content
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in content)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the closest of `known`, or nothing if none is close."""
+    by_lower = {each.lower(): each for each in known if each != name}
+    close = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.85)
+    return f"Did you mean {quoted(by_lower[close[0]])}?" if close else ""

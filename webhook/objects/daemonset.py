@@ -4,9 +4,10 @@ import msgspec
 from msgspec import field
 
 from webhook.objects import names
+from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument, PodSpec
 from webhook.objects.selectors import Selector
-from webhook.objects.taints import Toleration, is_ours
+from webhook.objects.taints import Toleration, is_ours, is_passing, repels, untolerated
 from webhook.objects.wire import Meta, Wire
 
 
@@ -65,3 +66,14 @@ class DaemonSet(Wire, frozen=True):
     @property
     def rolling(self) -> bool:
         return self.status.updated_number_scheduled < self.status.current_number_scheduled
+
+    def targets(self, node: Node) -> bool:
+        """Whether it would run on `node` once every gate is open and every go signal is given."""
+        spec = self.pod_spec
+        labels = node.labels | dict.fromkeys(spec.go_signals, "true")
+        lasting = [
+            each for each in node.taints.values() if repels(each.gate) and not is_passing(each)
+        ]
+        return not spec.lacking_labels(labels, node.name) and not untolerated(
+            spec.tolerations, lasting
+        )

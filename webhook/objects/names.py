@@ -21,6 +21,7 @@ MARK_PREFIX = "readiness.k8s.io/bootstrap-completed-"
 GO_SIGNAL_PREFIX = "active.readiness.k8s.io/"
 EXEMPT_LABEL = "readiness.k8s.io/exempt"
 CORDONED_LABEL = "readiness.k8s.io/cordoned"
+OVERDUE_LABEL = "readiness.k8s.io/overdue"
 ALIAS_LABEL = "readiness.k8s.io/alias"
 
 ADDED_TOLERATIONS = "readiness.k8s.io/added-tolerations"
@@ -29,8 +30,20 @@ GATED_LABEL = "readiness.k8s.io/gated"
 
 NOT_READY = "node.kubernetes.io/not-ready"
 NOT_READY_GATE = f"{NOT_READY}:NoSchedule"
+UNREACHABLE = "node.kubernetes.io/unreachable"
 AWAITING_LABELS = ("node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered")
 """Taints that the cloud controller and Karpenter lift once they have labelled a new node."""
+
+TAINT_OWNERS = {
+    "node.cilium.io/agent-not-ready": "Cilium",
+    "ebs.csi.aws.com/agent-not-ready": "the EBS CSI driver",
+    "efs.csi.aws.com/agent-not-ready": "the EFS CSI driver",
+    "cni.istio.io/not-ready": "Istio",
+    AWAITING_LABELS[0]: "the cloud controller",
+    AWAITING_LABELS[1]: "Karpenter",
+    NOT_READY: "Kubernetes",
+}
+"""Other projects' startup taints."""
 
 LABEL_LENGTH = 63
 

@@ -2,16 +2,17 @@
 
 from functools import lru_cache
 from sys import intern
-from typing import TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from webhook.objects import names
+from webhook.objects.conditions import NodeConditions, Reported
 from webhook.objects.record import NO_RECORD, Record, read_record
 from webhook.objects.taints import Gate, Taint, repels
-from webhook.objects.wire import Condition, Meta, Wire
+from webhook.objects.wire import Meta, Wire
 
 
 class _Spec(Wire, frozen=True):
@@ -21,10 +22,12 @@ class _Spec(Wire, frozen=True):
 
 class _NodeInfo(Wire, frozen=True):
     machine_id: str = field(name="machineID", default="")
+    boot_id: str = field(name="bootID", default="")
 
 
 class _Status(Wire, frozen=True):
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[Reported, ...] = ()
+    allocatable: dict[str, str | int | float] = {}
     node_info: _NodeInfo = _NodeInfo()
 
 
@@ -35,14 +38,16 @@ class NodeDocument(Wire, frozen=True):
 
 
 _decode = msgspec.json.Decoder(NodeDocument).decode
-_Value = TypeVar("_Value", Taint, Condition)
 
 
-def _identity(value: _Value) -> _Value:
-    return value
+@lru_cache(maxsize=1024)
+def _shared_taint(taint: Taint) -> Taint:
+    return taint
 
 
-_shared = lru_cache(maxsize=1024)(_identity)
+@lru_cache(maxsize=256)
+def _shared_map(items: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
+    return dict(items)
 
 
 def _is_birth_taint(taint: Taint) -> bool:
@@ -61,15 +66,17 @@ class Node(Struct, frozen=True, gc=False):
     record: Record = NO_RECORD
     taints: dict[Gate, Taint] = {}
     unschedulable: bool = False
-    conditions: dict[str, Condition] = {}
+    conditions: NodeConditions = NodeConditions()
+    allocatable: dict[str, str | int | float] = {}
     machine_id: str = ""
+    boot_id: str = ""
     registering: bool = False
     """It has a taint that Kubernetes, the cloud controller or Karpenter gives only a new node."""
     arriving_at: frozenset[Gate] = frozenset()
     """The gates that a change to the node has just brought it under, for whoever saw the change."""
 
     @classmethod
-    def of(cls, document: NodeDocument) -> "Node":
+    def of(cls, document: NodeDocument, with_messages: bool = False) -> "Node":
         meta, spec = document.metadata, document.spec or _Spec()
         annotations = meta.annotations or {}
         record = annotations.get(names.RECORD)
@@ -83,21 +90,23 @@ class Node(Struct, frozen=True, gc=False):
             read_record(record) if record else NO_RECORD,
             {taint.gate: taint for taint in spec.taints},
             spec.unschedulable,
-            {condition.type: condition for condition in document.status.conditions},
+            NodeConditions.of(document.status.conditions, with_messages),
+            document.status.allocatable,
             document.status.node_info.machine_id,
+            document.status.node_info.boot_id,
             any(_is_birth_taint(each) or each.key in names.AWAITING_LABELS for each in spec.taints),
         )
 
     @classmethod
-    def decode(cls, raw: bytes | msgspec.Raw) -> "Node":
-        """Nodes repeat each other's strings and conditions. Sharing those halves the cache."""
-        node = cls.of(_decode(raw))
+    def decode(cls, raw: bytes | msgspec.Raw, with_messages: bool = False) -> "Node":
+        """Nodes repeat much of each other. Sharing those parts halves the cache."""
+        node = cls.of(_decode(raw), with_messages)
         return replace(
             node,
             labels={intern(key): intern(value) for key, value in node.labels.items()},
-            marks={intern(key): intern(value) for key, value in node.marks.items()},
-            taints={intern(gate): _shared(taint) for gate, taint in node.taints.items()},
-            conditions={intern(key): _shared(each) for key, each in node.conditions.items()},
+            marks=_shared_map(tuple(node.marks.items())),
+            taints={intern(gate): _shared_taint(taint) for gate, taint in node.taints.items()},
+            allocatable=_shared_map(tuple(node.allocatable.items())),
         )
 
     @property
@@ -134,6 +143,11 @@ class Node(Struct, frozen=True, gc=False):
         )
 
     @property
+    def rebooted(self) -> bool:
+        """A boot ID that we see for the first time is no reboot."""
+        return bool(self.record.boot and self.boot_id) and self.record.boot != self.boot_id
+
+    @property
     def cordoned_by_us(self) -> bool:
         """The label says so too, since a cordon must not outlast a record that gets lost."""
         return self.unschedulable and (self.record.cordoned or names.CORDONED_LABEL in self.labels)
@@ -153,5 +167,6 @@ class Node(Struct, frozen=True, gc=False):
         return replace(self, taints={key: each for key, each in self.taints.items() if key != gate})
 
     def same_as(self, other: "Node") -> bool:
-        """True across a heartbeat, or any other change that no rule can see."""
-        return replace(self, version=other.version) == other
+        """True across a heartbeat, or any change to what we do not keep."""
+        conditions = replace(self.conditions, times=other.conditions.times)
+        return replace(self, version=other.version, conditions=conditions) == other

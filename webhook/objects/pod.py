@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from sys import intern
+from zlib import crc32
 
 import msgspec
 from msgspec import Struct, field
 
 from webhook.objects import names
-from webhook.objects.selectors import OPERATORS, Expression, Selector
+from webhook.objects.selectors import Expression, Selector
 from webhook.objects.taints import Toleration
 from webhook.objects.wire import Condition, Json, Meta, Wire
 
@@ -60,21 +61,36 @@ class PodSpec(Wire, frozen=True):
     def needs_a_node_to_itself(self) -> bool:
         return self.host_network or bool(self.affinity.pod_anti_affinity.required)
 
-    def lacking_labels(self, labels: Mapping[str, str]) -> str:
-        """What a node with these labels lacks for the pod to run there, or nothing."""
+    @property
+    def go_signals(self) -> set[str]:
+        """The go signals that it selects nodes on."""
+        asked = [
+            each.key
+            for term in self.terms
+            for each in term.match_expressions
+            if each.operator in ("In", "Exists")
+        ]
+        return {
+            key
+            for key in (*(self.node_selector or ()), *asked)
+            if key.startswith(names.GO_SIGNAL_PREFIX)
+        }
+
+    def lacking_labels(self, labels: Mapping[str, str], node_name: str) -> str:
+        """What a node lacks for the pod to run there, or nothing."""
         required = Selector(self.node_selector or {}).expressions
         if unmet := [str(each) for each in required if not each.holds(labels)]:
             return " and ".join(unmet)
-        # Terms are alternatives. Gt and Lt are taken to hold, so they are never blamed wrongly.
-        terms = [
+        fields = {**labels, "metadata.name": node_name}
+        alternatives = [
             " and ".join(
                 str(each)
-                for each in term.match_expressions
-                if each.operator in OPERATORS and not each.holds(labels)
+                for each in term.match_expressions + term.match_fields
+                if not each.holds(fields)
             )
             for term in self.terms
         ]
-        return " or ".join(terms) if all(terms) else ""
+        return " or ".join(alternatives) if all(alternatives) else ""
 
 
 class _Cause(Wire, frozen=True):
@@ -88,6 +104,7 @@ class _ContainerState(Wire, frozen=True):
 
 class _Container(Wire, frozen=True):
     name: str = ""
+    container_id: str = field(name="containerID", default="")
     ready: bool = False
     state: _ContainerState = _ContainerState()
 
@@ -127,6 +144,18 @@ class PodDocument(Wire, frozen=True):
         return not self.metadata.deletion_timestamp and any(
             each.type == "Ready" and each.status == "True" for each in self.status.conditions
         )
+
+    @property
+    def run(self) -> int:
+        """Changes when the kubelet reports new containers, or a new spell of readiness."""
+        status = self.status
+        ready = (each.last_transition_time for each in status.conditions if each.type == "Ready")
+        parts = (
+            self.metadata.uid,
+            *ready,
+            *(each.container_id for each in status.container_statuses),
+        )
+        return crc32(repr(parts).encode())
 
     @property
     def trouble(self) -> str:
@@ -174,6 +203,8 @@ class Pod(Struct, frozen=True, gc=False):
     """It is on its node and is not terminating, so its readiness says something of the node."""
     gated: bool = False
     trouble: str = ""
+    created: float = 0
+    run: int = 0
 
     @classmethod
     def decode(cls, raw: bytes | msgspec.Raw) -> "Pod":
@@ -189,6 +220,8 @@ class Pod(Struct, frozen=True, gc=False):
             bool(pod.spec.node_name) and not meta.deletion_timestamp,
             pod.gated,
             intern(pod.trouble),
+            meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0,
+            pod.run,
         )
 
 

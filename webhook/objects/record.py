@@ -44,12 +44,26 @@ class Hold(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     put_back: Annotated[int, msgspec.Meta(ge=0)] = 0
     """How many times in a row someone else removed the taint and we added it again."""
     put_back_at: Time = 0
+    blocked: bool = False
+    """It waits for another gate, so its deadline does not run."""
+    turn: Time | None = None
+    """When it ceased to wait, if it had to."""
+    stale: dict[str, str] = {}
+    """What reported before the recheck or the registration, each with a token for that report."""
+    stale_since: Time | None = None
+    """Since when the kubelet has been up to correct any of it."""
+    after: Gate = ""
+    """The gate whose fault began this recheck. The node keeps its place in that budget."""
     refusal: str = ""
     """What the API server said when it would not let us lift the taint."""
 
     @property
     def why(self) -> str:
         return HoldCause.JOINING if self.joining else self.cause or HoldCause.FAILURE
+
+    @property
+    def turn_began(self) -> int:
+        return self.turn or self.since
 
     @property
     def takes_a_place(self) -> bool:
@@ -83,9 +97,19 @@ class Record(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     """When we first saw the node, for as long as it has never been open for work."""
     machine: str = ""
     """Whose record this is, which tells a restored Node from a copy."""
+    boot: str = ""
+    """The boot in which we last saw the node, if a rule rechecks it after a reboot."""
+    released: tuple[Gate, ...] = ()
+    """The gates that `onDeadline` opened, without a pass."""
+    requested: tuple[Gate, ...] = ()
+    """The gates that the `recheck` command asked to close, and that wait for the budget."""
+    turns: dict[Gate, tuple[Time, Time]] = {}
+    """When each gate's turn began and ended while the node was joining."""
 
     def mentions(self, gate: Gate) -> bool:
-        return gate in self.held or gate in self.passed or gate in self.seen
+        return (
+            gate in self.held or gate in self.passed or gate in self.seen or gate in self.released
+        )
 
     def encode(self) -> str | None:
         return None if self == NO_RECORD else msgspec.json.encode(self).decode()
@@ -105,6 +129,7 @@ def read_record(text: str) -> Record:
         held={intern(gate): hold for gate, hold in record.held.items() if is_ours(gate)},
         passed=tuple(map(intern, record.passed)),
         seen=tuple(map(intern, record.seen)),
+        turns={intern(gate): times for gate, times in record.turns.items()},
     )
 
 

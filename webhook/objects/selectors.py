@@ -1,12 +1,14 @@
 """Label selectors: what they match, and whether two could match the same labels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from webhook.objects.wire import Wire
 
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+_COMPARISONS: dict[str, Callable[[int, int], bool]] = {"Gt": int.__gt__, "Lt": int.__lt__}
+"""Only a pod's node affinity has these."""
 
 
 class Allowed(NamedTuple):
@@ -45,10 +47,17 @@ class Expression(Wire, frozen=True):
         return Allowed(values, negated=self.operator in ("NotIn", "Exists"))
 
     def holds(self, labels: Mapping[str, str]) -> bool:
+        if self.operator in _COMPARISONS:
+            try:
+                return _COMPARISONS[self.operator](int(labels[self.key]), int(self.values[0]))
+            except (LookupError, ValueError):
+                return False
         values, negated = self.allowed()
         return (labels.get(self.key) in values) != negated
 
     def __str__(self) -> str:
+        if self.operator in _COMPARISONS:
+            return f"{self.key}{'>' if self.operator == 'Gt' else '<'}{''.join(self.values)}"
         if not self.takes_values:
             return self.key if self.operator == "Exists" else f"!{self.key}"
         if self.operator == "In" and len(self.values) == 1:

@@ -2,12 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 
-from webhook.objects.names import TAINT_PREFIXES
+from webhook.objects.names import AWAITING_LABELS, TAINT_PREFIXES
 from webhook.objects.wire import Wire
 
 Gate = str
 """A taint key and effect, written as kubectl does: `key:effect`."""
 
+_PASSING_PREFIXES = (
+    "node.kubernetes.io/",
+    "karpenter.sh/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+)
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
@@ -90,4 +96,14 @@ def tolerating(
         *(Toleration.of(gate) for gate in lacking if gate in shadowed),
         *tolerations,
         *(Toleration.of(gate) for gate in lacking if gate not in shadowed),
+    )
+
+
+def is_passing(taint: Taint) -> bool:
+    """Whether it tells of a state that the node is in, and not of what the node is for."""
+    return (
+        is_ours(taint.key)
+        or taint.key in AWAITING_LABELS
+        or taint.key.startswith(_PASSING_PREFIXES)
+        or taint.key.endswith("not-ready")
     )

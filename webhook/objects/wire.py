@@ -16,6 +16,7 @@ class Owner(Wire, frozen=True):
     kind: str = ""
     name: str = ""
     controller: bool = False
+    uid: str = ""
 
 
 class Meta(Wire, frozen=True):
@@ -40,11 +41,15 @@ class Condition(Wire, frozen=True, gc=False):
 
     @property
     def since(self) -> float | None:
-        """Reporters choose this time, and the API server takes some that Python does not."""
-        try:
-            return datetime.fromisoformat(self.last_transition_time or "").timestamp()
-        except ValueError:
-            return None
+        return seconds_of(self.last_transition_time)
+
+
+def seconds_of(text: str | None) -> float | None:
+    """Reporters choose their times, and the API server takes some that Python does not."""
+    try:
+        return datetime.fromisoformat(text or "").timestamp()
+    except ValueError:
+        return None
 
 
 def timestamp(seconds: float) -> str:

@@ -21,6 +21,7 @@ from webhook.offline.documents import Document, Place
 from webhook.offline.schema import Schema, Violation
 from webhook.rules import validation
 from webhook.rules.graph import Graph
+from webhook.rules.listings import resolved
 from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import NO_SIGNAL, SIGNAL_FIELDS, Rule
 
@@ -50,11 +51,13 @@ class Bundle:
         """Of the rules that would be admitted."""
         self.readable: dict[str, Rule] = {}
         """Those, and the ones that would be refused but can be drawn."""
+        self.drawable = self.graph
+        self.daemon_sets = self._read_daemon_sets(documents)
         ours = [each for each in documents if self._is_ours(each)]
         for document in (each for each in ours if each.kind == names.POLICY_KIND):
             self._admit_policy(document)
         rules = [self._read_rule(each) for each in ours if each.kind == names.RULE_KIND]
-        self._admit_rules(rules, [each for each in documents if each.is_daemon_set])
+        self._admit_rules(rules, self.daemon_sets)
         self._listed_names = {key.partition("/")[2]: key for key in self.graph.listed_by}
         self.documents = [self._admit_workload(each) for each in documents]
         """As admission would leave them, but for the annotation that calls tolerations ours."""
@@ -119,12 +122,16 @@ class Bundle:
             self.readable[rule.name] = rule
         return _ReadRule(document.place, rule, faults)
 
-    def _admit_rules(self, rules: list[_ReadRule], daemon_sets: list[Document]) -> None:
+    def _admit_rules(self, rules: list[_ReadRule], daemon_sets: Mapping[str, DaemonSet]) -> None:
         """Each is judged against only the rules that it can clash with, to stay linear."""
         gates = validation.may_clash([each.rule for each in rules])
         alone = contested = self.graph
-        whole = Graph(self.readable.values(), alone.now)
-        around = Surroundings(self.policy, self._left_as_written(daemon_sets, whole), whole)
+        whole = self.drawable = resolved(Graph(self.readable.values(), alone.now), daemon_sets)
+        # Admission completes the others as they are created.
+        left = {
+            key: each for key, each in daemon_sets.items() if not tolerations.injects(whole, key)
+        }
+        around = Surroundings(self.policy, left, whole)
         admitted: dict[str, Rule] = {}
         for place, rule, violations in rules:
             if (outcome := validation.over_limit(rule.name, admitted)) is None:
@@ -136,17 +143,14 @@ class Bundle:
                     contested = after if rule.gate in gates else contested
             own = (each for each in outcome.faults if not _echoes(each, rule, violations))
             self._note(place, outcome._replace(faults=tuple(own)))
-        self.graph = Graph(admitted.values(), alone.now)
+        self.graph = resolved(Graph(admitted.values(), alone.now), daemon_sets)
 
-    def _left_as_written(self, documents: list[Document], graph: Graph) -> dict[str, DaemonSet]:
-        """The DaemonSets that admission will add nothing to. The others are made complete."""
-        found = {}
-        for document in documents:
-            key = f"{self._namespace_of(document)}/{document.name}"
-            if not tolerations.injects(graph, key):
-                with suppress(msgspec.ValidationError):  # It is reported in its own turn.
-                    found[key] = self._daemon_set(document)
-        return found
+    def _read_daemon_sets(self, documents: list[Document]) -> dict[str, DaemonSet]:
+        found = []
+        for document in (each for each in documents if each.is_daemon_set):
+            with suppress(msgspec.ValidationError):  # It is reported in its own turn.
+                found.append(self._daemon_set(document))
+        return {each.key: each for each in found}
 
     def _namespace_of(self, document: Document) -> str:
         return str(dig(document.content, "metadata", "namespace") or self._namespace)
@@ -154,6 +158,7 @@ class Bundle:
     def _daemon_set(self, document: Document) -> DaemonSet:
         spec = without_nulls(document.content.get("spec") or {})
         metadata = {"name": document.name, "namespace": self._namespace_of(document)}
+        metadata |= {"labels": without_nulls(dig(document.content, "metadata", "labels"))}
         return msgspec.convert({"metadata": metadata, "spec": spec}, DaemonSet)
 
     def _admit_workload(self, document: Document) -> Document:

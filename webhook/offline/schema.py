@@ -116,7 +116,7 @@ def _cause_and_advice(error: ValidationError) -> tuple[str, str]:
             return "this has the wrong type", f"Write {_TYPES[str(wanted)]}."
         case "enum" if isinstance(wanted, list):
             return f"{quoted(str(value))} is unknown", f"Use {' or '.join(wanted)}."
-        case "maxItems":
+        case "maxItems" | "maxProperties":
             return f"this list is over the limit of {wanted} entries", "Shorten it."
         case "maxLength":
             return f"this is over the limit of {wanted} characters", "Shorten it."

@@ -70,6 +70,9 @@ class NodeReconciler:
                 self.planner.node_changed(self._caches.graph, old, new, self._caches.now())
             self._check_afresh(new.name)
             self._recorder.node_changed(self._caches.graph, old, new)
+        elif new and (entry := self.planner.counts.entries.get(new.name)) and entry.closed:
+            # A heartbeat can be the new report that a closed gate is waiting for.
+            self.check(new.name)
 
     def check(self, name: str, urgent: bool = True) -> None:
         node = self._caches.nodes.items.get(name)

@@ -8,8 +8,9 @@ from webhook.cluster.caches import Caches
 from webhook.cluster.client import STRATEGIC, Client
 from webhook.cluster.nodes import read_node
 from webhook.cluster.watch import Watch
-from webhook.gates.evaluate import evaluate, no_room
+from webhook.gates.evaluate import evaluate
 from webhook.gates.pod_order import awaits_labels, pod_may_go
+from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.pod import UNGATE, Pod

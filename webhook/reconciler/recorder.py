@@ -58,6 +58,11 @@ class Recorder:
                 _count(rules.get(gate), new, "remove", now)
             if was and gate in rules:
                 metrics.release.labels(rules[gate].name).observe(now - was.since)
+                own = 0 if was.blocked else now - was.turn_began
+                metrics.gate_time.labels(rules[gate].name).observe(own)
+        for gate in set(new.record.released) - set(old.record.released):
+            message = f"Lifted taint {_described(gate, rules.get(gate))} at its deadline, unmet"
+            self._events.add(new, "ReleasedAtDeadline", message, "Warning")
         for reason, verb, gates in (
             ("TaintAdded", "Added", added),
             ("TaintAdopted", "Adopted", adopted),
@@ -107,8 +112,8 @@ def _count(rule: Rule | None, node: Node, operation: str, now: float) -> None:
     if rule is None:
         return
     metrics.taint_operations.labels(rule.name, operation).inc()
-    conditions = (node.conditions.get(each.type) for each in rule.conditions.conditions)
-    if times := [since for each in conditions if each and (since := each.since)]:
+    reported = [each.type for each in rule.conditions.conditions if each.type in node.conditions]
+    if times := [since for each in reported if (since := node.conditions.changed_at(each))]:
         latency = metrics.reconciliation_latency.labels(rule.name, f"{operation}_taint")
         latency.observe(max(0, now - max(times)))
 

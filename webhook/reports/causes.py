@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from webhook.gates import recheck
 from webhook.gates.verdict import Reason, State, Verdict, Verdicts
 from webhook.messages.fault import Cause
 from webhook.messages.wording import duration, listing
@@ -36,6 +37,8 @@ def causes(scene: Scene, verdict: Verdict) -> Iterator[Cause]:
             yield Cause(f"the node has the label {names.EXEMPT_LABEL}=true")
         case Reason.SKIPPED:
             yield Cause("left alone, as it was in service first and existingNodes is Skip")
+        case Reason.RELEASED:
+            yield Cause("opened at its deadline by onDeadline: Release, and still unmet")
         case Reason.STABILIZING:
             left = duration(verdict.changes_at - scene.graph.now)
             yield Cause(f"met, and must stay so for {left} more", "Wait.")
@@ -48,6 +51,12 @@ def causes(scene: Scene, verdict: Verdict) -> Iterator[Cause]:
             else:
                 yield Cause(f"left in service, as maxDisrupted ({rule.max_disrupted}) is used up")
         case Reason.UNMET if verdict.hold and verdict.reading:
+            for name in verdict.hold.stale:
+                yield Cause(
+                    f"what {name} says is from before the node was rechecked or registered",
+                    f"It counts once it is reported again, and a Ready pod after "
+                    f"{recheck.KUBELET_SECONDS} s.",
+                )
             for name in (each for each in verdict.reading.assumed if each in verdict.hold.reports):
                 yield Cause(
                     f"condition {name} reported a fault and has since vanished",
@@ -58,7 +67,7 @@ def causes(scene: Scene, verdict: Verdict) -> Iterator[Cause]:
                 "left in service, as the taint would evict a listed DaemonSet",
                 "Give each listed DaemonSet its rule's status.tolerations.",
             )
-    if verdict.state in (State.ACTIVE, State.DEFERRED):
+    if verdict.state in (State.ACTIVE, State.DEFERRED) or verdict.reason is Reason.RELEASED:
         for signal in rule.signals:
             yield from signal.causes(scene.node, scene.seen)
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates import backstop, plan
-from webhook.gates.evaluate import HasRoom, evaluate
+from webhook.gates.evaluate import evaluate
+from webhook.gates.subject import HasRoom
 from webhook.gates.verdict import Verdict, Verdicts
 from webhook.messages.fault import Cause
-from webhook.objects.names import NOT_READY_GATE
 from webhook.objects.node import Node
 from webhook.objects.taints import is_ours
 from webhook.objects.wire import Wire
@@ -64,7 +64,7 @@ def explanation(
     others = list(_other_obstacles(wanted, verdicts))
     roots = [
         Cause(f"{each.rule.name}: {cause.text}", cause.next_step)
-        for each in sorted(ordered, key=lambda each: each.hold is None)
+        for each in sorted(ordered, key=lambda each: not each.holds)
         for cause in found[each.rule.gate]
         if cause.next_step
     ] + others
@@ -75,10 +75,10 @@ def explanation(
     roots[:0] = taint_troubles(node, seen.now)
     behind_backstop = backstop_on and bool(backstop.awaited(graph, node))
     if behind_backstop:
-        text = f"the backstop keeps {NOT_READY_GATE} on, as the server has not seen this node"
+        text = "the backstop keeps the node closed, as the server has not seen it since it started"
         roots.insert(0, Cause(text, backstop.WAYS_OUT))
     root_cause, next_step = roots[0] if roots else (None, None)
-    held = behind_backstop or any(each.hold for each in ordered)
+    held = behind_backstop or any(each.holds for each in ordered)
     return Explanation(node.name, held, rows, [each.text for each in others], root_cause, next_step)
 
 

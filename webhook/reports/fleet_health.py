@@ -67,7 +67,7 @@ def fleet_report(snapshot: Snapshot, checks: list[Check], now: float) -> FleetRe
     ]
     held = []
     for name, entry in counts.entries.items():
-        if holding := [each for each in entry.closed.values() if each.hold]:
+        if holding := [each for each in entry.closed.values() if each.holds]:
             at = [each for each in holding if each.state is State.ACTIVE] or holding[:1]
             seconds = max(each.held_seconds(now) or 0 for each in holding)
             overdue = any(each.overdue for each in holding)
@@ -112,7 +112,7 @@ def signals_check(snapshot: Snapshot) -> Check:
         f"rule {quoted(name)}: {doubt.text}. {doubt.next_step}"
         for name, rule in snapshot.graph.in_force.items()
         if any(_is_held_for_silence(node, rule) for node in working)
-        for doubt in doubts(rule, working)
+        for doubt in doubts(rule, working, snapshot.observe(snapshot.graph.now))
     ]
     return Check("signals", not found, " ".join(found) or "none looks misspelt")
 

@@ -2,7 +2,8 @@
 
 from webhook.objects.wire import Wire
 from webhook.rules.graph import Graph
-from webhook.rules.rule import Rule
+from webhook.rules.rule import RECOVERY, Rule
+from webhook.signals.ready_pods import ReadyPods
 
 
 class Entry(Wire, frozen=True, omit_defaults=False):
@@ -13,6 +14,8 @@ class Entry(Wire, frozen=True, omit_defaults=False):
     after: list[str]
     missing: list[str]
     daemon_sets: list[str]
+    waits_for: list[str]
+    """Beside its DaemonSets' pods."""
     notes: list[str]
 
 
@@ -29,10 +32,19 @@ def outline(graph: Graph) -> list[Entry]:
             selector=str(rule.spec.node_selector),
             after=_after(graph.enforcing(rule), rule),
             missing=graph.missing(rule),
-            daemon_sets=[each.key for each in rule.spec.daemon_sets],
+            daemon_sets=_listed(rule),
+            waits_for=[words for signal in rule.signals for words in signal.summary()],
             notes=_notes(graph, rule),
         )
         for rule in by_depth(graph)
+    ]
+
+
+def _listed(rule: Rule) -> list[str]:
+    written = (each.daemon_sets for each in rule.signals if isinstance(each, ReadyPods))
+    return [
+        f"{each} ({', '.join(each.members)})" if each.members else str(each)
+        for each in next(written, ())
     ]
 
 
@@ -52,6 +64,9 @@ def _notes(graph: Graph, rule: Rule) -> list[str]:
     notes = {
         "runs last": rule.runs_last,
         f"priority {rule.spec.priority}": rule.spec.priority != 0,
+        f"stable for {rule.spec.stable_seconds}s": rule.spec.stable_seconds > 0,
+        "rechecked on recovery": RECOVERY in rule.rechecks,
+        "released at its deadline": rule.spec.on_deadline == "Release",
         "suspended": rule.spec.suspend,
         "dry run": rule.spec.dry_run,
         "expired": rule.expires <= graph.now,

@@ -62,7 +62,12 @@ class Graph:
         return {name: rule for name, rule in deleted.items() if name not in used}
 
     def with_rule(self, rule: Rule) -> "Graph":
-        return Graph({**self.rules, rule.name: rule}.values(), self.now, self._gone)
+        return self.with_rules([rule])
+
+    def with_rules(self, rules: Iterable[Rule]) -> "Graph":
+        return Graph(
+            (self.rules | {rule.name: rule for rule in rules}).values(), self.now, self._gone
+        )
 
     def dependents(self, name: str) -> list[str]:
         """The rules that would keep `name` from being deleted."""

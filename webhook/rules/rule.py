@@ -1,6 +1,7 @@
 """The NodeReadinessRule, with its defaults."""
 
 import math
+from collections.abc import Container
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -21,6 +22,7 @@ from webhook.signals.ready_pods import Listing
 from webhook.signals.signal import Observations, Reading, Signal, all_of
 
 RUN_LAST = "*"
+REBOOT, RECOVERY = "Reboot", "Recovery"
 DEFAULT_BUDGET = "25%"
 
 
@@ -41,11 +43,18 @@ class Spec(Wire, frozen=True):
     cordon: bool = False
     deadline_seconds: int = 600
     existing_nodes: str = "Check"
+    stable_seconds: int = 0
+    recheck_after: tuple[str, ...] | None = None
+    on_deadline: str = "Hold"
 
 
 SIGNAL_FIELDS = frozenset(name for kind in KINDS for name in kind.__struct_encode_fields__)
 SPEC_FIELDS = SIGNAL_FIELDS.union(Spec.__struct_encode_fields__)
-NO_SIGNAL = Fault("spec", "nothing says when the rule is met", "Add conditions or daemonSets.")
+NO_SIGNAL = Fault(
+    "spec",
+    "nothing says when the rule is met",
+    "Add conditions or daemonSets, or allocatable, csiDrivers or absentTaints.",
+)
 
 _Part = TypeVar("_Part")
 
@@ -82,6 +91,8 @@ class Rule(Struct, frozen=True, dict=True):
     unreadable: Fault | None = None
     """Why the stored spec could not be decoded. Such a rule does nothing but say so."""
     status: StoredStatus = StoredStatus()
+    tests_on_go_signal: bool = False
+    """One of its DaemonSets runs only in its turn. `rules.listings` fills this in."""
 
     @classmethod
     def parse(cls, document: Json) -> "Rule":
@@ -195,8 +206,15 @@ class Rule(Struct, frozen=True, dict=True):
     def watched_daemon_sets(self) -> tuple[str, ...]:
         return tuple(key for each in self.signals for key in each.watched_daemon_sets)
 
-    def read(self, node: Node, seen: Observations) -> Reading:
-        return all_of([each.read(node, seen) for each in self.deciding_signals])
+    def read(self, node: Node, seen: Observations, stale: Container[str] = ()) -> Reading:
+        return all_of([each.read(node, seen, stale) for each in self.deciding_signals])
+
+    @cached_property
+    def rechecks(self) -> tuple[str, ...]:
+        """Nobody may report a condition twice, and a test may not fit beside running work."""
+        if self.spec.recheck_after is not None:
+            return self.spec.recheck_after
+        return () if self.conditions.used or self.tests_on_go_signal else (REBOOT,)
 
     @cached_property
     def mark(self) -> str:

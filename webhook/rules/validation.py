@@ -9,6 +9,7 @@ from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
 from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import RUN_LAST, Rule
+from webhook.signals.signal import RuleFacts
 
 MAX_RULES = 1000
 
@@ -71,7 +72,7 @@ def _own_faults(rule: Rule) -> Iterator[Fault]:
             advice = f'Use a name or "{RUN_LAST}".'
             yield Fault("spec.dependsOn", f"{quoted(name)} cannot name a rule", advice)
     for signal in rule.signals:
-        yield from signal.faults(rule.bootstrap_only)
+        yield from signal.faults(RuleFacts(rule.bootstrap_only, rule.taint.key))
 
 
 def _immutable_faults(rule: Rule, old: Rule | None) -> Iterator[Fault]:

@@ -74,7 +74,8 @@ class Timeline:
             self._add(new.version, new.name, "tainted" if old else "born", gate)
         for gate in sorted(before - after):
             self._add(new.version, new.name, "lifted", gate)
-        for kind, condition in new.conditions.items() if old else ():
+        for kind in new.conditions if old else ():
+            condition = new.conditions[kind]
             if old and getattr(old.conditions.get(kind), "status", None) != condition.status:
                 self._add(new.version, new.name, "reported", f"{kind}={condition.status}")
 

@@ -1,36 +1,46 @@
 """`conditions`: the node's conditions have the statuses that the rule asks for."""
 
-from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
+import math
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
+from typing import ClassVar
 
 from webhook.messages.fault import Cause, Fault
-from webhook.messages.wording import quoted
+from webhook.messages.wording import did_you_mean, duration, quoted
 from webhook.objects.node import Node
 from webhook.objects.wire import Wire
-from webhook.signals.signal import MET, SILENCE, Observations, Reading, Signal
+from webhook.signals.signal import MET, SILENCE, Observations, Reading, RuleFacts, Signal
 
 
 class Requirement(Wire, frozen=True):
     type: str = ""
     required_status: str = ""
     default_status: str = ""
+    max_age_seconds: int | None = None
 
     def status_on(self, node: Node) -> str:
         condition = node.conditions.get(self.type)
         return condition.status if condition else self.default_status or "Unknown"
+
+    def expires(self, node: Node) -> float:
+        """When its report becomes too old to count."""
+        if self.max_age_seconds is None or self.type not in node.conditions:
+            return math.inf
+        return node.conditions.reported_at(self.type) + self.max_age_seconds + 1
 
 
 class Conditions(Signal, frozen=True):
     conditions: tuple[Requirement, ...] = ()
     condition_policy: str = "allOf"
 
+    default_grace: ClassVar[int] = 0
+
     @property
     def used(self) -> bool:
         return bool(self.conditions)
 
-    def faults(self, bootstrap_only: bool) -> Iterator[Fault]:
-        if not bootstrap_only:
+    def faults(self, rule: RuleFacts) -> Iterator[Fault]:
+        if not rule.bootstrap_only:
             return
         if self.condition_policy == "anyOf":
             yield Fault(
@@ -59,46 +69,66 @@ class Conditions(Signal, frozen=True):
     def failing(self, node: Node) -> list[Requirement]:
         return [each for each in self.conditions if each.status_on(node) != each.required_status]
 
-    def doubts(self, nodes: Sequence[Node]) -> Iterator[Cause]:
+    def doubts(self, nodes: Sequence[Node], seen: Observations) -> Iterator[Cause]:
         for each in self.conditions:
             if nodes and not any(each.type in node.conditions for node in nodes):
-                known = {kind.lower(): kind for node in nodes for kind in node.conditions}
-                close = get_close_matches(each.type.lower(), known, n=1, cutoff=0.85)
+                advice = did_you_mean(
+                    each.type, {kind for node in nodes for kind in node.conditions}
+                )
                 text = f"no node that it selects reports condition {quoted(each.type)}"
-                if close:
-                    yield Cause(text, f"Did you mean {quoted(known[close[0]])}?")
+                if advice:
+                    yield Cause(text, advice)
                 elif each.status_on(nodes[0]) != each.required_status:
                     yield Cause(text, "Check its spelling, and that its reporter runs.")
 
-    def read(self, node: Node, seen: Observations) -> Reading:
-        failing, reports, assumed = 0, [], []
+    def summary(self) -> Iterator[str]:
+        wanted = (f"{each.type}={each.required_status}" for each in self.conditions)
+        yield from [" or ".join(wanted)] if self.condition_policy == "anyOf" else wanted
+
+    def evidence(self, node: Node, seen: Observations) -> dict[str, str]:
+        return {
+            each.type: str(node.conditions.reported_at(each.type))
+            for each in self.conditions
+            if each.type in node.conditions and each.status_on(node) == each.required_status
+        }
+
+    def read(self, node: Node, seen: Observations, stale: Container[str]) -> Reading:
+        passing, reports, assumed, changes_at = 0, [], [], math.inf
         for wanted in self.conditions:
-            status = wanted.status_on(node)
-            if status != wanted.required_status:
-                failing += 1
-                if wanted.type in node.conditions and status != "Unknown":
-                    reports.append(wanted.type)
-            elif wanted.type not in node.conditions:
-                assumed.append(wanted.type)
-        passing = len(self.conditions) - failing
-        if self.condition_policy == "anyOf":
-            if passing > len(assumed):
-                return MET
-            met = passing > 0
-        else:
-            met = not failing
-        if reports or assumed:
-            return Reading(met, () if met else tuple(reports), tuple(assumed))
-        return MET if met else SILENCE
+            expires = wanted.expires(node)
+            if seen.now >= expires or wanted.type in stale:
+                continue
+            changes_at, status = min(changes_at, expires), wanted.status_on(node)
+            if status == wanted.required_status:
+                passing += 1
+                if wanted.type not in node.conditions:
+                    assumed.append(wanted.type)
+            elif wanted.type in node.conditions and status != "Unknown":
+                reports.append(wanted.type)
+        any_of = self.condition_policy == "anyOf"
+        met = passing > 0 if any_of else passing == len(self.conditions)
+        if any_of and passing > len(assumed):
+            assumed = []
+        if not (reports or assumed) and changes_at == math.inf:
+            return MET if met else SILENCE
+        return Reading(met, () if met else tuple(reports), tuple(assumed), changes_at=changes_at)
 
     def causes(self, node: Node, seen: Observations) -> Iterator[Cause]:
+        for wanted in self.conditions:
+            if seen.now >= wanted.expires(node):
+                yield Cause(
+                    f"condition {wanted.type} was not reported in the last "
+                    f"{duration(wanted.max_age_seconds or 0)}",
+                    f"Check that whatever reports {wanted.type} runs, and the node's clock.",
+                )
         for wanted in self.failing(node):
             must = f"must be {wanted.required_status}"
             if condition := node.conditions.get(wanted.type):
-                reason = f" ({condition.reason})" if condition.reason else ""
+                said = ": ".join(filter(None, [condition.reason, condition.message[:200]]))
+                reason = f" ({said})" if said else ""
                 yield Cause(
                     f"condition {wanted.type} is {condition.status}{reason} and {must}",
-                    f"Read the condition's message: kubectl describe node {node.name}",
+                    f"Fix what it reports. For more: kubectl describe node {node.name}",
                 )
             else:
                 yield Cause(

@@ -1,34 +1,51 @@
 """`daemonSets`: each has a Ready pod on the node."""
 
-from collections.abc import Iterator
+import math
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from typing import ClassVar
 
 from webhook.messages.fault import Cause, Fault
-from webhook.messages.wording import listing, quoted
+from webhook.messages.wording import counted, quoted
 from webhook.objects import names, syntax
 from webhook.objects.node import Node
-from webhook.objects.taints import Taint, untolerated
+from webhook.objects.pod import Pod
+from webhook.objects.selectors import Selector
 from webhook.objects.wire import Wire
-from webhook.signals.signal import MET, SILENCE, Observations, Reading, Signal, all_of
+from webhook.signals.pod_causes import pod_causes
+from webhook.signals.signal import MET, SILENCE, Observations, Reading, RuleFacts, Signal, all_of
+
+_REQUIREMENTS = ("Always", "WhereItRuns", "Never")
 
 
 class Listing(Wire, frozen=True, dict=True):
     namespace: str = ""
     name: str = ""
-    inject_tolerations: bool = True
+    inject_tolerations: bool | None = None
+    selector: Selector | None = None
+    require: str = ""
+    members: tuple[str, ...] = ()
+    """The names that `selector` stands for. `rules.listings` fills these in."""
 
     @cached_property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        named = (self.name,) if self.selector is None else self.members
+        return tuple(f"{self.namespace}/{name}" for name in named)
+
+    def __str__(self) -> str:
+        return self.key if self.selector is None else f"{self.namespace}/{{{self.selector}}}"
 
 
 class ReadyPods(Signal, frozen=True):
     daemon_sets: tuple[Listing, ...] = ()
     conditions: tuple[Wire, ...] = ()
 
-    default_grace: ClassVar[int] = 300
-    """Long enough for a rollout to replace the pod."""
+    corrected_by_kubelet: ClassVar[bool] = True
 
     @property
     def used(self) -> bool:
@@ -36,74 +53,104 @@ class ReadyPods(Signal, frozen=True):
 
     @property
     def decides(self) -> bool:
-        return bool(self.watched_daemon_sets)
+        return bool(self.required)
+
+    @cached_property
+    def required(self) -> tuple[Listing, ...]:
+        """By default, the DaemonSets of a rule with conditions only get their turn."""
+        default = "Never" if self.conditions else "Always"
+        return tuple(each for each in self.daemon_sets if (each.require or default) != "Never")
 
     @cached_property
     def watched_daemon_sets(self) -> tuple[str, ...]:
-        """In a rule with conditions, the DaemonSets get their turn and the conditions decide."""
-        return () if self.conditions else tuple(each.key for each in self.daemon_sets)
+        return tuple(key for each in self.required for key in each.keys)
 
-    def faults(self, bootstrap_only: bool) -> Iterator[Fault]:
+    def faults(self, rule: RuleFacts) -> Iterator[Fault]:
+        field = "spec.daemonSets"
+        for text, count in Counter(map(str, self.daemon_sets)).items():
+            if count > 1:
+                yield Fault(field, f"{quoted(text)} is listed more than once", "Keep one.")
         for each in self.daemon_sets:
-            if not (syntax.is_name(each.namespace) and syntax.is_name(each.name)):
-                yield Fault(
-                    "spec.daemonSets",
-                    f"{quoted(each.key)} cannot name a DaemonSet",
-                    "Give its namespace and name as kubectl shows them.",
-                )
+            if bool(each.name) == (each.selector is not None):
+                has = "both a name and" if each.name else "neither a name nor"
+                advice = "Give one of the two. selector: {} means all of them."
+                yield Fault(field, f"an entry has {has} a selector", advice)
+            elif not (syntax.is_name(each.namespace) and syntax.is_name(each.name or "any")):
+                advice = "Give its namespace and name as kubectl shows them."
+                yield Fault(field, f"{quoted(str(each))} cannot name a DaemonSet", advice)
+            yield from syntax.selector_faults(field, each.selector or Selector())
+            if each.require not in ("", *_REQUIREMENTS):
+                advice = f"Use {' or '.join(_REQUIREMENTS)}."
+                yield Fault(field, f"require: {quoted(each.require)} is unknown", advice)
 
-    def read(self, node: Node, seen: Observations) -> Reading:
-        return all_of([_read(key, node, seen) for key in self.watched_daemon_sets])
+    def doubts(self, nodes: Sequence[Node], seen: Observations) -> Iterator[Cause]:
+        for each in self.required:
+            known = [seen.daemon_sets[key] for key in each.keys if key in seen.daemon_sets]
+            if known and each.require != "WhereItRuns":
+                left_out = [node.name for node in nodes if not any(d.targets(node) for d in known)]
+                if left_out:
+                    yield Cause(
+                        f"DaemonSet {each} does not run on {counted(len(left_out), 'node')} that "
+                        f"it selects, such as {left_out[0]}, which can never meet it",
+                        "Set require: WhereItRuns, or narrow the nodeSelector.",
+                    )
+
+    def evidence(self, node: Node, seen: Observations) -> dict[str, str]:
+        return {key: f"{pod.run:x}" for key, pod in self._ready(node, seen)}
+
+    def leftovers(self, node: Node, seen: Observations) -> dict[str, str]:
+        born = math.inf if node.created is None else node.created
+        return {key: f"{pod.run:x}" for key, pod in self._ready(node, seen) if pod.created < born}
+
+    def _ready(self, node: Node, seen: Observations) -> Iterator[tuple[str, Pod]]:
+        for key in self.watched_daemon_sets:
+            yield from ((key, pod) for pod in _pods(key, node, seen) if pod.ready)
+
+    def read(self, node: Node, seen: Observations, stale: Container[str]) -> Reading:
+        return all_of([_read(each, node, seen, stale) for each in self.required])
 
     def causes(self, node: Node, seen: Observations) -> Iterator[Cause]:
         for each in self.daemon_sets:
-            yield from _causes(each.key, node, seen)
+            needed = _needed(each, node, seen)
+            for key in needed:
+                yield from pod_causes(key, node, seen)
+            if not needed and each in self.required and not _read(each, node, seen, ()).met:
+                yield Cause(
+                    f"no DaemonSet of {each} runs on this node",
+                    f"Check their node selectors: kubectl -n {each.namespace} get daemonsets",
+                )
 
 
-def _read(key: str, node: Node, seen: Observations) -> Reading:
+def _pods(key: str, node: Node, seen: Observations) -> tuple[Pod, ...]:
+    return seen.pods[key].on(node.name) if key in seen.pods else ()
+
+
+def _needed(listing: Listing, node: Node, seen: Observations) -> Sequence[str]:
+    if listing.selector is None and listing.require != "WhereItRuns":
+        return listing.keys
+    return [
+        key
+        for key in listing.keys
+        if any(pod.ready for pod in _pods(key, node, seen))
+        or key not in seen.daemon_sets
+        or seen.daemon_sets[key].targets(node)
+    ]
+
+
+def _read(listing: Listing, node: Node, seen: Observations, stale: Container[str]) -> Reading:
+    if needed := _needed(listing, node, seen):
+        return all_of([_read_one(key, node, seen, stale) for key in needed])
+    if listing.require != "WhereItRuns":
+        return SILENCE if listing.keys else Reading(False, lacks_source=True)
+    # The label that makes it run here may be still to come.
+    return SILENCE if any(t.key in names.AWAITING_LABELS for t in node.taints.values()) else MET
+
+
+def _read_one(key: str, node: Node, seen: Observations, stale: Container[str]) -> Reading:
     if key not in seen.pods:
         return Reading(False, lacks_source=True)
-    pods = seen.pods[key].on(node.name)
+    pods = () if key in stale else seen.pods[key].on(node.name)
     if any(pod.ready for pod in pods):
         seconds = seen.daemon_sets[key].spec.min_ready_seconds if key in seen.daemon_sets else 0
         return Reading(True, min_stable=seconds) if seconds else MET
     return Reading(False, (key,)) if any(pod.started for pod in pods) else SILENCE
-
-
-def _causes(key: str, node: Node, seen: Observations) -> Iterator[Cause]:
-    daemon_set = seen.daemon_sets.get(key)
-    namespace, _, name = key.partition("/")
-    pods = seen.pods[key].on(node.name) if key in seen.pods else ()
-    if daemon_set is None:
-        yield Cause(f"DaemonSet {key} does not exist", "Create it, or correct the rule.")
-    elif pods:
-        if not any(pod.ready for pod in pods):
-            yield Cause(
-                f"pod {pods[0].key} {pods[0].trouble}",
-                f"kubectl -n {namespace} describe pod {pods[0].key.partition('/')[2]}",
-            )
-    elif labels := daemon_set.pod_spec.lacking_labels(node.labels):
-        yield Cause(
-            f"DaemonSet {key} runs only on nodes with {labels}, which this node lacks",
-            "Label the node, or check that whatever sets the label can run while it is held.",
-        )
-    elif taints := untolerated(daemon_set.tolerations, _repelling(node)):
-        yield Cause(
-            f"DaemonSet {key} does not tolerate {listing(taints)}",
-            f"Add the toleration: kubectl -n {namespace} edit daemonset {name}",
-        )
-    else:
-        yield Cause(
-            f"DaemonSet {key} has no pod for this node",
-            f"kubectl -n {namespace} describe daemonset {name}",
-        )
-
-
-def _repelling(node: Node) -> list[Taint]:
-    """The DaemonSet controller tolerates Kubernetes' own node taints, bar this one, by itself."""
-    return [
-        taint
-        for taint in node.taints.values()
-        if taint.effect != "PreferNoSchedule"
-        and (not taint.key.startswith("node.kubernetes.io/") or taint.gate == names.NOT_READY_GATE)
-    ]

@@ -1,10 +1,10 @@
 """What every kind of signal must be able to say."""
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from webhook.messages.fault import Cause, Fault
 from webhook.objects.daemonset import DaemonSet
@@ -26,6 +26,21 @@ class Observations(Struct, frozen=True, gc=False):
     """A DaemonSet is in here only once all of its pods are known."""
     unsafe_gates: Container[Gate]
     """NoExecute gates whose taint would still evict a pod that is meant to tolerate it."""
+    node_objects: Mapping[str, Mapping[str, Any]]
+    """By the path of each `NodeObjects` that is wholly known, and then by node."""
+
+
+class NodeObjects(NamedTuple):
+    """A collection of objects named after nodes. It is watched only while a rule needs it."""
+
+    path: str
+    decode: Callable[[Raw], Any]
+    """Gives something small with a `key` and a `version`."""
+
+
+class RuleFacts(NamedTuple):
+    bootstrap_only: bool
+    taint_key: str
 
 
 class Reading(Struct, frozen=True, gc=False):
@@ -49,8 +64,11 @@ SILENCE = Reading(False)
 class Signal(Wire, frozen=True, dict=True):
     """A subclass declares the fields that it reads from a rule's spec."""
 
-    default_grace: ClassVar[int] = 0
-    """Seconds that a node in service may be unmet, for a rule that sets no grace period."""
+    default_grace: ClassVar[int] = 300
+    """For a rule that sets no grace period. It rides out a rollout, or a kubelet's restart."""
+    watches: ClassVar[NodeObjects | None] = None
+    corrected_by_kubelet: ClassVar[bool] = False
+    """Whether a kubelet that has been up for a while would have put old evidence right."""
 
     @property
     def used(self) -> bool:
@@ -67,15 +85,33 @@ class Signal(Wire, frozen=True, dict=True):
         """The DaemonSets whose pods `read` needs in `Observations.pods`."""
         return ()
 
-    def faults(self, bootstrap_only: bool) -> Iterable[Fault]:
+    @property
+    def never_tolerated(self) -> Iterable[str]:
+        """The keys of taints that the rule's DaemonSets must not get a toleration for."""
+        return ()
+
+    def faults(self, rule: RuleFacts) -> Iterable[Fault]:
         """What the CRD's schema cannot refuse by itself."""
         return ()
 
-    def doubts(self, nodes: Sequence[Node]) -> Iterable[Cause]:
+    def doubts(self, nodes: Sequence[Node], seen: Observations) -> Iterable[Cause]:
         """Signs of a mistake in the rule, from the nodes in service that it selects."""
         return ()
 
-    def read(self, node: Node, seen: Observations) -> Reading:
+    def summary(self) -> Iterable[str]:
+        """What it waits for, in a few words each."""
+        return ()
+
+    def evidence(self, node: Node, seen: Observations) -> Mapping[str, str]:
+        """The reports that a recheck must not believe, by name. A new report has a new token."""
+        return {}
+
+    def leftovers(self, node: Node, seen: Observations) -> Mapping[str, str]:
+        """The part of `evidence` that is older than the Node, and so may be another machine's."""
+        return {}
+
+    def read(self, node: Node, seen: Observations, stale: Container[str]) -> Reading:
+        """The reports named in `stale` count as silence."""
         raise NotImplementedError
 
     def causes(self, node: Node, seen: Observations) -> Iterable[Cause]:

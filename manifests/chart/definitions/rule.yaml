@@ -49,9 +49,6 @@ spec:
               description: Which nodes are held, by which taint, and until when.
               type: object
               required: [nodeSelector, taint, enforcementMode]
-              x-kubernetes-validations:
-                - rule: (has(self.conditions) && size(self.conditions) > 0) || (has(self.daemonSets) && size(self.daemonSets) > 0)
-                  message: nothing says when the rule is met. Add conditions or daemonSets.
               properties:
                 nodeSelector:
                   description: The nodes that the rule selects. An empty selector selects every node.
@@ -59,11 +56,11 @@ spec:
                   x-kubernetes-map-type: atomic
                   properties:
                     matchLabels:
-                      description: Labels that a node must have, with these values.
+                      description: Labels that it must have, with these values.
                       type: object
                       additionalProperties: {type: string}
                     matchExpressions:
-                      description: Further tests on a node's labels. All must hold.
+                      description: Further tests on its labels. All must hold.
                       type: array
                       x-kubernetes-list-type: atomic
                       items:
@@ -115,7 +112,7 @@ spec:
                     - rule: self == oldSelf
                       message: it is immutable. Create a new rule, then delete this one.
                 conditions:
-                  description: The node conditions that meet the rule. Without any, the pods of daemonSets decide.
+                  description: The node conditions that the rule waits for.
                   type: array
                   maxItems: 32
                   x-kubernetes-list-type: map
@@ -133,6 +130,12 @@ spec:
                         description: Taken as its status while the node lacks it. Unknown if unset. Continuous rules only.
                         type: string
                         enum: ["True", "False", Unknown]
+                      maxAgeSeconds:
+                        description: A report whose lastHeartbeatTime is older than this counts as silence.
+                        type: integer
+                        format: int32
+                        minimum: 1
+                        maximum: 2147483647
                 conditionPolicy:
                   description: Whether all conditions must hold, the default, or one. anyOf is for continuous rules only.
                   type: string
@@ -150,17 +153,87 @@ spec:
                   description: The DaemonSets that make the rule come true. They start in the rule's turn.
                   type: array
                   maxItems: 64
-                  x-kubernetes-list-type: map
-                  x-kubernetes-list-map-keys: [namespace, name]
+                  x-kubernetes-list-type: atomic
                   items:
                     type: object
-                    required: [namespace, name]
+                    required: [namespace]
                     properties:
                       namespace: {type: string, minLength: 1, maxLength: 63, description: The DaemonSet's namespace.}
                       name: {type: string, minLength: 1, maxLength: 253, description: The DaemonSet's name.}
+                      selector:
+                        description: >-
+                          In place of name, the DaemonSets in the namespace that have these labels.
+                          {} is all of them. It skips those that a rule lists by name.
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        properties:
+                          matchLabels:
+                            description: Labels that it must have, with these values.
+                            type: object
+                            additionalProperties: {type: string}
+                          matchExpressions:
+                            description: Further tests on its labels. All must hold.
+                            type: array
+                            x-kubernetes-list-type: atomic
+                            items:
+                              type: object
+                              required: [key, operator]
+                              properties:
+                                key: {type: string, description: The label to test.}
+                                operator: {type: string, description: "In, NotIn, Exists or DoesNotExist."}
+                                values:
+                                  description: For In and NotIn only.
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                  items: {type: string}
+                      require:
+                        description: >-
+                          Always needs a Ready pod. WhereItRuns needs one only on the nodes that the
+                          DaemonSet targets. Never gives it its turn and holds nothing. If unset,
+                          Never in a rule with conditions, else Always.
+                        type: string
+                        enum: [Always, WhereItRuns, Never]
                       injectTolerations:
                         description: True if unset. Set it to false where an operator undoes edits to the DaemonSet.
                         type: boolean
+                allocatable:
+                  description: The node must advertise at least these quantities, such as nvidia.com/gpu "1".
+                  type: object
+                  maxProperties: 32
+                  additionalProperties: {x-kubernetes-int-or-string: true}
+                csiDrivers:
+                  description: The node's CSINode must list these drivers.
+                  type: array
+                  maxItems: 32
+                  x-kubernetes-list-type: set
+                  items: {type: string, minLength: 1, maxLength: 63}
+                absentTaints:
+                  description: No taint with one of these keys may be on the node.
+                  type: array
+                  maxItems: 32
+                  x-kubernetes-list-type: set
+                  items: {type: string, minLength: 1, maxLength: 317}
+                stableSeconds:
+                  description: The rule must stay met for this long before a hold ends. 0 if unset.
+                  type: integer
+                  format: int32
+                  minimum: 0
+                  maximum: 2147483647
+                recheckAfter:
+                  description: >-
+                    What closes the gate again. Reboot is a new boot ID, and Recovery is an upstream
+                    gate taking the node out of service. If unset, Reboot, but nothing for a rule
+                    with conditions or with a test on its go signal.
+                  type: array
+                  maxItems: 2
+                  x-kubernetes-list-type: set
+                  items: {type: string, enum: [Reboot, Recovery]}
+                onDeadline:
+                  description: >-
+                    Hold, the default, or Release, which opens the gate for a joining or rechecked
+                    node that is overdue.
+                  type: string
+                  enum: [Hold, Release]
                 priority:
                   description: Of the rules with one gate that select a node, the highest governs it. 0 if unset.
                   type: integer
@@ -176,8 +249,8 @@ spec:
                   format: date-time
                 gracePeriodSeconds:
                   description: >-
-                    How long a node in service must be unmet before it is tainted. If unset, 0, or
-                    300 for a rule without conditions.
+                    How long a node in service must be unmet before it is tainted. If unset, 0 where
+                    only conditions decide, else 300.
                   type: integer
                   format: int32
                   minimum: 0
@@ -198,7 +271,7 @@ spec:
                   type: string
                   enum: [Check, Skip]
                 deadlineSeconds:
-                  description: A node held for longer is reported as overdue, and stays held. 600 if unset.
+                  description: A node is overdue this long after the gate's own turn began. 600 if unset.
                   type: integer
                   format: int32
                   minimum: 1
