@@ -11,6 +11,7 @@ from webhook.cluster.errors import ApiError, backoff
 from webhook.cluster.watch import Unstructured, Watch
 from webhook.objects.names import NOT_READY
 from webhook.objects.wire import Json, dig, timestamp
+from webhook.signals.csi_drivers import CSI_NODES
 
 
 def as_kubelet(node: str) -> dict[str, str]:
@@ -108,6 +109,23 @@ class Kubelets:
 
     async def report(self, node: str, conditions: Mapping[str, str]) -> None:
         await self._report_status(node, {"conditions": [condition(*c) for c in conditions.items()]})
+
+    async def advertise(self, node: str, resources: Mapping[str, str]) -> None:
+        """As when a device plugin has reported its devices."""
+        await self._report_status(node, {"capacity": resources, "allocatable": resources})
+
+    async def register_csi_driver(self, node: str, name: str) -> None:
+        """Add the driver to the node's CSINode, which belongs to this Node and no earlier one."""
+        uid = (await self._client.get(paths.of(paths.NODES, node)))["metadata"]["uid"]
+        owners = [{"apiVersion": "v1", "kind": "Node", "name": node, "uid": uid}]
+        stored = await self._client.find(paths.of(CSI_NODES.path, node))
+        kept = dig(stored, "spec", "drivers") or []
+        if dig(stored, "metadata", "ownerReferences") != owners:
+            kept = []
+        drivers = {each["name"]: each for each in [*kept, {"name": name, "nodeID": node}]}
+        metadata = {**(dig(stored, "metadata") or {}), "name": node, "ownerReferences": owners}
+        document = {"metadata": metadata, "spec": {"drivers": list(drivers.values())}}
+        await self._client.save(CSI_NODES.path, document, headers=as_kubelet(node))
 
     async def _report_status(self, node: str, status: Json) -> None:
         patch = {"status": status}
