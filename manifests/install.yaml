@@ -361,7 +361,9 @@ spec:
                         type: string
                         enum: [Always, WhereItRuns, Never]
                       injectTolerations:
-                        description: True if unset. Set it to false where an operator undoes edits to the DaemonSet.
+                        description: >-
+                          If unset, we add tolerations, but start no change to a DaemonSet that a controller owns.
+                          True changes that one too. False leaves the DaemonSet alone.
                         type: boolean
                 allocatable:
                   description: The node must advertise at least these quantities, such as nvidia.com/gpu "1".
@@ -540,7 +542,10 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
-    verbs: [list, watch, patch]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list, delete]
   - apiGroups: [readiness.node.x-k8s.io]
     resources: [nodereadinessrules]
     verbs: [get, list, watch, patch]

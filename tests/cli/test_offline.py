@@ -132,3 +132,11 @@ def test_check_gives_admissions_warning_on_an_agent_that_we_may_not_change(run):
     for own, warned in (([], True), ([toleration("a")], False)):
         result = run("check", "-f", "-", stdin=stream(rule, daemon_set_doc("x", *own)))
         assert ("injectTolerations: false: agents/x" in result.stdout) is warned
+
+
+@pytest.mark.parametrize("inject", [True, False])
+def test_check_warns_once_of_an_agent_on_its_continuous_rules_go_signal(run, inject):
+    listed = [{"namespace": "agents", "name": "x", "injectTolerations": inject}]
+    agent = daemon_set_doc("x", nodeSelector={"active.readiness.k8s.io/b": "true"})
+    documents = stream(rule_doc("a"), rule_doc("b", "a", daemonSets=listed), agent)
+    assert run("check", "-f", "-", stdin=documents).stdout.count("selects on the go signal") == 1

@@ -21,8 +21,8 @@ def is_watch(request, resource):
 
 
 class FaultProxy:
-    def __init__(self, cluster):
-        self._plane = cluster.plane
+    def __init__(self, cluster, user=APP):
+        self._plane, self._user = cluster.plane, user
         self.intercept = None
         """Gets each request first. It may wait, and may return an answer of its own."""
         self.brief = False
@@ -38,7 +38,7 @@ class FaultProxy:
         self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        token = (self._plane.folder / f"{APP}.token").read_text()
+        token = (self._plane.folder / f"{self._user}.token").read_text()
         url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         self.kubeconfig = self._plane.write_kubeconfig("proxied", token, url)
         return self
@@ -58,6 +58,9 @@ class FaultProxy:
             if path.endswith(resource):
                 with suppress(OSError):
                     await stream.write(event)
+
+    def rewrite(self, chunk):
+        return chunk
 
     def requests(self, method, path):
         return [when for when, *request in self.log if request == [method, path]]
@@ -80,7 +83,7 @@ class FaultProxy:
                     self._streams[stream] = request.path
                 async for chunk in real.content.iter_any():
                     if stream not in self._silenced:
-                        await stream.write(chunk)
+                        await stream.write(self.rewrite(chunk))
                     if self.brief and "watch" in request.query and chunk.endswith(b"\n"):
                         break
             if stream in self._silenced:

@@ -37,12 +37,10 @@ async def test_applying_again_restarts_nothing_and_shows_no_drift(cluster, clien
     assert await cluster.generation("x") == 3
 
 
-async def test_ten_rules_applied_together_restart_a_daemon_set_once(cluster):
+async def test_ten_rules_applied_together_change_a_daemon_set_once(cluster):
     await cluster.given(daemon_set_doc("x"), daemon_set_doc("unlisted"))
     rules = [rule_doc("r0", agents=["x"]), *(rule_doc(f"r{n}", f"r{n - 1}") for n in range(1, 10))]
-    assert "will restart these DaemonSets to add tolerations: agents/x" in await cluster.given(
-        *rules
-    )
+    assert "restart" not in await cluster.given(*rules)
     await cluster.tolerates("x", *(f"r{n}" for n in range(10)))
     assert (await cluster.generation("x"), await cluster.generation("unlisted")) == (2, 1)
 
@@ -67,7 +65,7 @@ async def test_the_warning_counts_pods_that_are_not_watched_yet(cluster):
     await cluster.join_many(3)
     await cluster.until("ready", "x", "n000")
     result = await cluster.apply(rule_doc("a", agents=["x"]), flags=["--dry-run=server"])
-    assert "will taint 2 nodes in service, if still unmet after 5m" in result.err
+    assert "1 node in service, if still unmet after 5m; maxDisrupted defers 1 more" in result.err
 
 
 async def test_an_operator_that_rewrites_its_daemon_set_is_never_fought(cluster):
@@ -99,6 +97,8 @@ async def test_a_no_execute_gate_evicts_no_pod_that_is_meant_to_tolerate_it(clus
         await cluster.until("ready", "x", node)
     # The rollout stalls at its first pod, which leaves the others on the old template.
     cluster.hold_pods("x")
+    agent["spec"]["template"]["spec"]["containers"][0]["image"] = "example.com/v2"
+    await cluster.given(agent)
     listed = [{"namespace": "agents", "name": "x"}]
     await cluster.given(rule_doc("a", effect="NoExecute", daemonSets=listed, maxDisrupted="100%"))
     for node in nodes:
@@ -147,4 +147,4 @@ async def test_a_daemon_set_stored_while_we_are_down_is_repaired(cluster):
     managers = {
         each["manager"] for each in (await cluster.daemon_set("x"))["metadata"]["managedFields"]
     }
-    assert "node-readiness-webhook" not in managers
+    assert not any(each.startswith("node-readiness-webhook") for each in managers)

@@ -160,7 +160,7 @@ async def test_a_dry_run_rule_reports_and_touches_nothing(cluster):
     await cluster.join("met", taints=[taint("a")], a="True")
     await cluster.age()
     listed = [{"namespace": "agents", "name": "x"}]
-    assert "would restart" in await cluster.given(rule_doc("a", dryRun=True, daemonSets=listed))
+    assert "restart" not in await cluster.given(rule_doc("a", dryRun=True, daemonSets=listed))
     results = (await cluster.rule("a"))["status"]["dryRunResults"]
     del results["summary"]
     assert results == {

@@ -1,9 +1,20 @@
+import msgspec
 import pytest
 
-from tests.builders import WILDCARD, daemon_set, gate, graph, rule, snapshot_of, toleration
+from tests.builders import (
+    WILDCARD,
+    daemon_set,
+    daemon_set_doc,
+    gate,
+    graph,
+    rule,
+    snapshot_of,
+    toleration,
+)
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates.daemonset_warnings import daemon_set_warnings
 from webhook.gates.tolerations import inject
+from webhook.objects.daemonset import DaemonSet
 from webhook.objects.pod import Pod
 from webhook.objects.taints import Toleration
 
@@ -96,7 +107,10 @@ def test_one_opt_out_leaves_the_daemon_set_alone_and_holds_back_its_evicting_gat
 
 def test_swapping_a_dependency_warns_of_the_restart_downstream():
     before = graph(rule("a"), rule("b"), rule("c", "a"), rule("d", "c", agents=["d"]))
-    known = {"agents/d": daemon_set("d", toleration("b"), toleration("d"))}
+    # It has pods, and no generation to carry them over by.
+    document = daemon_set_doc("d", toleration("b"), toleration("d"))
+    document["status"] = {"currentNumberScheduled": 1}
+    known = {"agents/d": msgspec.convert(document, DaemonSet)}
     for edit, count in ((rule("c", "b"), 1), (rule("c", "a", "b"), 0)):
         warnings = daemon_set_warnings(edit, before, before.with_rule(edit), known)
         assert sum("restart" in each and "agents/d" in each for each in warnings) == count

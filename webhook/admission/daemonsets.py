@@ -5,18 +5,24 @@ import msgspec
 from webhook.admission.review import Answer, Request, document, set_fields
 from webhook.cluster.caches import Caches
 from webhook.gates import tolerations
+from webhook.gates.daemonset_warnings import go_signal_warnings
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
-from webhook.objects.wire import Json, dig
+from webhook.objects.revisions import without_tolerations
+from webhook.objects.wire import Json
 
 
 async def admit_daemon_set(caches: Caches, request: Request) -> Answer:
-    new, sent = DaemonSet.decode(request.object), document(request.object)
+    graph, new, sent = caches.graph, DaemonSet.decode(request.object), document(request.object)
     old = DaemonSet.decode(request.old_object) if request.updates else None
-    same_template = request.updates and _template(sent) == _template(document(request.old_object))
-    injection = tolerations.inject(caches.graph, new, old, same_template)
+    same_template = request.updates and (
+        without_tolerations(sent) == without_tolerations(document(request.old_object))
+    )
+    warnings = list(go_signal_warnings(graph.listed_by.get(new.key, ()), new))
+    writer = request.options.field_manager if request.options else ""
+    injection = tolerations.inject(graph, new, old, same_template, writer)
     if injection is None:
-        return Answer()
+        return Answer(warnings=warnings)
     changes: Json = {}
     if injection.tolerations != new.tolerations:
         written = msgspec.to_builtins(list(injection.tolerations))
@@ -24,10 +30,4 @@ async def admit_daemon_set(caches: Caches, request: Request) -> Answer:
     added = ",".join(injection.added) or None
     if added != (new.metadata.annotations or {}).get(names.ADDED_TOLERATIONS):
         changes["metadata"] = {"annotations": {names.ADDED_TOLERATIONS: added}}
-    return Answer(set_fields(sent, changes))
-
-
-def _template(daemon_set: Json) -> Json:
-    """The pod template without its tolerations."""
-    template = dig(daemon_set, "spec", "template") or {}
-    return {**template, "spec": {**template.get("spec", {}), "tolerations": None}}
+    return Answer(set_fields(sent, changes), warnings=warnings)

@@ -9,7 +9,7 @@ from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
-from webhook.gates import tolerations
+from webhook.gates import carry_over
 from webhook.gates.evaluate import evaluate
 from webhook.gates.pod_order import awaits_labels, pod_must_wait
 from webhook.gates.subject import no_room
@@ -17,7 +17,6 @@ from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument, SchedulingGate, decode_pod
-from webhook.objects.taints import tolerating
 from webhook.objects.wire import Json
 
 _READ_SECONDS = 1.5
@@ -28,15 +27,16 @@ async def admit_pod(client: Client, caches: Caches, request: Request) -> Answer:
     if pod.daemon_set not in caches.graph.listed_by:
         return Answer()
     changes: Json = {"spec": {}}
-    if tolerations.injects(caches.graph, pod.daemon_set):
-        # The pod may come from a template that is about to get these.
-        needed = tolerations.needs_to_stay(caches.graph, pod.daemon_set)
-        if (complete := tolerating(pod.spec.tolerations, needed)) != pod.spec.tolerations:
-            changes["spec"]["tolerations"] = msgspec.to_builtins(list(complete))
+    owner = caches.daemon_sets.items.get(pod.daemon_set) or DaemonSet.owning(pod)
+    complete, labels = carry_over.new_pod(caches.graph, owner, pod)
+    if complete != pod.spec.tolerations:
+        changes["spec"]["tolerations"] = msgspec.to_builtins(list(complete))
     if await _must_wait(client, caches, pod):
         gates = [*pod.spec.scheduling_gates, SchedulingGate(names.SCHEDULING_GATE)]
         changes["spec"]["schedulingGates"] = msgspec.to_builtins(list(dict.fromkeys(gates)))
-        changes["metadata"] = {"labels": {names.GATED_LABEL: "true"}}
+        labels[names.GATED_LABEL] = "true"
+    if labels:
+        changes["metadata"] = {"labels": labels}
     return Answer(set_fields(document(request.object), changes))
 
 

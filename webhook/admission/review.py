@@ -19,6 +19,10 @@ class User(Wire, frozen=True):
     groups: tuple[str, ...] = ()
 
 
+class _Options(Wire, frozen=True):
+    field_manager: str = ""
+
+
 class Request(Wire, frozen=True):
     uid: str
     operation: str
@@ -26,6 +30,7 @@ class Request(Wire, frozen=True):
     namespace: str = ""
     user_info: User = User()
     dry_run: bool = False
+    options: _Options | None = None
     object: Raw = _NULL
     old_object: Raw = _NULL
 

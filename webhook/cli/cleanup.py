@@ -57,6 +57,7 @@ def preview(traces: Traces, namespace: str) -> list[str]:
         f"- remove {counted(taints, 'taint')}, {counted(cordons, 'cordon')} and our marks and "
         f"labels from {counted(len(changes), 'node')}",
         f"- remove the scheduling gate from {counted(len(traces.pods), 'pod')}",
+        f"- finish or undo a change of tolerations on {counted(len(traces.carried), 'pod')}",
         f"- remove the finalizer from {counted(len(traces.finalized), 'rule')}",
     ]
 

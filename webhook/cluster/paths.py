@@ -7,6 +7,7 @@ from webhook.objects.names import API_VERSION, APP
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
 DAEMON_SETS = "/apis/apps/v1/daemonsets"
+REVISIONS = "/apis/apps/v1/controllerrevisions"
 DEPLOYMENTS = "/apis/apps/v1/deployments"
 LEASES = "/apis/coordination.k8s.io/v1/leases"
 SECRETS = "/api/v1/secrets"

@@ -1,6 +1,7 @@
 """A rule's status, as a function of the cluster and the counts."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -10,13 +11,16 @@ from webhook.fleet.counts import FleetCounts
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates import forecast
 from webhook.gates.budget import Tally
-from webhook.gates.tolerations import injects, to_tolerate
+from webhook.gates.daemonset_warnings import what_to_give
+from webhook.gates.tolerations import lacking, may_change, to_tolerate
 from webhook.gates.verdict import State, Verdict
 from webhook.messages.wording import listing
+from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.taints import Toleration, evicts
 from webhook.objects.wire import Json, timestamp
 from webhook.rules import validation
+from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.signals.ready_pods import ReadyPods
 
@@ -60,9 +64,11 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
     if exposed := _would_evict(snapshot, rule):
         message = (
             f"The taint is added to no running node, as it would evict {listing(exposed)}. "
-            "Give that DaemonSet its rule's status.tolerations."
+            + _way_to_safety(replace(snapshot, graph=graph), exposed[0])
         )
         return Soundness(False, "AwaitingTolerations", message)
+    if not rule.spec.suspend and (stuck := _left_lacking(graph, daemon_sets, rule)):
+        return Soundness(False, "MissingTolerations", what_to_give(graph, stuck))
     if rule.spec.dry_run:
         return Soundness(True, "DryRun", "The rule only reports, in status.dryRunResults.")
     if rule.spec.suspend:
@@ -79,7 +85,29 @@ def _would_evict(snapshot: Snapshot, rule: Rule) -> list[str]:
         return snapshot.at_risk.get(rule.gate, [])
     trial = snapshot.graph.enforcing(rule)
     keys = replace(snapshot, graph=trial).at_risk.get(rule.gate, [])
-    return [key for key in keys if not injects(trial, key)]
+    return [key for key in keys if not may_change(trial, snapshot.daemon_sets[key])]
+
+
+def _way_to_safety(snapshot: Snapshot, key: str) -> str:
+    graph, daemon_set = snapshot.graph, snapshot.daemon_sets[key]
+    if lacking(graph, daemon_set) and not may_change(graph, daemon_set):
+        return what_to_give(graph, daemon_set)
+    return (
+        "We are adding the toleration. If this lasts, our log names the refusal: "
+        "allow that write, or delete the pod that refuses it."
+    )
+
+
+def _left_lacking(
+    graph: Graph, daemon_sets: Mapping[str, DaemonSet], rule: Rule
+) -> DaemonSet | None:
+    """A DaemonSet of the rule's that a gate keeps off new nodes, and that we may not change."""
+    for key, listers in graph.listed_by.items():
+        if key in daemon_sets and any(each.name == rule.name for each in listers):
+            daemon_set = daemon_sets[key]
+            if not may_change(graph, daemon_set) and lacking(graph, daemon_set):
+                return daemon_set
+    return None
 
 
 def node_counts(rule: Rule, fleet: FleetCounts) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """What a write means for the DaemonSets that rules list."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from webhook.gates import tolerations
 from webhook.gates.forecast import will
@@ -27,13 +27,67 @@ def daemon_set_warnings(
             else:
                 was, now = before.position[lister.name], after.position[lister.name]
                 among.update(before.members(was.upstream & ~now.upstream))
-        if untolerated(daemon_sets[key].tolerations, tolerations.needs(after, key, among)):
-            (restarted if tolerations.injects(after, key) else manual).append(key)
+        daemon_set = daemon_sets[key]
+        if any(lister.name == rule.name for lister in after.listed_by[key]):
+            yield from go_signal_warnings([rule], daemon_set)
+        if not untolerated(daemon_set.tolerations, tolerations.needs(after, key, among)):
+            continue
+        if not tolerations.injects(after, key):
+            manual.append(key)
+        elif not tolerations.may_change(after, daemon_set):
+            yield f"rule {quoted(rule.name)}: {what_to_give(after, daemon_set)}"
+        elif _restarts(daemon_set):
+            restarted.append(key)
     if restarted:
-        yield f"{will(rule)} restart these DaemonSets to add tolerations: {listing(restarted)}."
+        yield (
+            f"{will(rule)} restart these DaemonSets to add tolerations, as this cluster "
+            f"cannot keep their pods: {listing(restarted)}."
+        )
     if manual:
         yield (
             f"rule {quoted(rule.name)}: these DaemonSets lack tolerations and have "
             f"injectTolerations: false: {listing(manual)}. Give them their rule's "
             "status.tolerations."
         )
+
+
+def _restarts(daemon_set: DaemonSet) -> bool:
+    return (
+        daemon_set.template_generation is None
+        and daemon_set.status.current_number_scheduled > 0
+        and daemon_set.spec.update_strategy.type != "OnDelete"
+    )
+
+
+def what_to_give(graph: Graph, daemon_set: DaemonSet) -> str:
+    """For a DaemonSet that lacks tolerations which we will not add."""
+    gates = listing(dict.fromkeys(taint.gate for taint in tolerations.lacking(graph, daemon_set)))
+    lack = f"DaemonSet {daemon_set.key} does not tolerate {gates}"
+    if (operator := daemon_set.operator) and tolerations.injects(graph, daemon_set.key):
+        return (
+            f"{lack}, and {operator.kind} {quoted(operator.name)} owns it. Give that operator "
+            "the status.tolerations of the rule that lists it, or set injectTolerations: true."
+        )
+    return f"{lack}, and has injectTolerations: false. Give it its rule's status.tolerations."
+
+
+def go_signal_warnings(listers: Iterable[Rule], daemon_set: DaemonSet) -> Iterator[str]:
+    for rule in listers:
+        if rule.go_signal and not rule.bootstrap_only and _requires(daemon_set, rule.go_signal):
+            yield (
+                f"DaemonSet {daemon_set.key} selects on the go signal of continuous rule "
+                f"{quoted(rule.name)}, so its pod goes each time the rule is met, and the gate can "
+                "flap. Make the rule bootstrap-only, or drop that selector."
+            )
+
+
+def _requires(daemon_set: DaemonSet, label: str) -> bool:
+    pod = daemon_set.pod_spec
+    in_terms = [
+        any(
+            each.key == label and each.operator in ("In", "Exists")
+            for each in term.match_expressions
+        )
+        for term in pod.terms
+    ]
+    return label in (pod.node_selector or {}) or (bool(in_terms) and all(in_terms))

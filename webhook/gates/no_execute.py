@@ -5,8 +5,17 @@ from collections.abc import Mapping
 from webhook.gates import tolerations
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.pod import DaemonSetPods
-from webhook.objects.taints import Gate, evicts, untolerated
+from webhook.objects.taints import Gate, Taint, evicts, untolerated
 from webhook.rules.graph import Graph
+
+
+def to_give(graph: Graph, daemon_set: DaemonSet) -> list[Taint]:
+    """The evicting taints that we have all its pods tolerate, however old their template is."""
+    needed = tolerations.needs_to_stay(graph, daemon_set.key)
+    if tolerations.may_change(graph, daemon_set):
+        return needed
+    lacking = untolerated(daemon_set.tolerations, needed)
+    return [taint for taint in needed if taint.gate not in lacking]
 
 
 def at_risk(

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
-from webhook.objects.taints import Gate, Taint, Toleration, evicts, tolerating
+from webhook.objects.taints import Gate, Taint, Toleration, evicts, tolerating, untolerated
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 
@@ -30,7 +31,7 @@ def to_tolerate(graph: Graph, rule: Rule, among: Iterable[Gate] | None = None) -
 
 
 def _is_waiver(graph: Graph, rule: Rule) -> bool:
-    """A waiver must restart nothing. Other suspended rules count, so that resuming does not."""
+    """A waiver must change no DaemonSet. Other suspended rules count, so resuming needs none."""
     return rule.spec.suspend and rule.spec.priority > graph.gates[rule.gate][-1].spec.priority
 
 
@@ -45,14 +46,48 @@ def needs_to_stay(graph: Graph, daemon_set: str) -> list[Taint]:
     return needs(graph, daemon_set, [gate for gate in graph.gates if evicts(gate)])
 
 
-def injects(graph: Graph, daemon_set: str) -> bool:
-    """An operator fights edits whichever rule they are for, so one `false` is enough."""
-    return all(
-        listing.inject_tolerations is not False
+def _choices(graph: Graph, daemon_set: str) -> set[bool | None]:
+    """What the rules that list it say in `injectTolerations`."""
+    return {
+        listing.inject_tolerations
         for rule in graph.listed_by.get(daemon_set, ())
         for listing in rule.spec.daemon_sets
         if listing.key == daemon_set
-    )
+    }
+
+
+def injects(graph: Graph, daemon_set: str) -> bool:
+    """An operator fights edits whichever rule they are for, so one `false` is enough."""
+    return False not in _choices(graph, daemon_set)
+
+
+def may_change(graph: Graph, daemon_set: DaemonSet) -> bool:
+    """Whether we may start a change, and not only add to one that the owner makes.
+
+    An operator may compare its pods' hashes itself, and drain a node over one that differs.
+    """
+    choices = _choices(graph, daemon_set.key)
+    return False not in choices and (daemon_set.operator is None or True in choices)
+
+
+def lacking(graph: Graph, daemon_set: DaemonSet) -> list[Taint]:
+    needed = needs(graph, daemon_set.key)
+    gates = set(untolerated(daemon_set.tolerations, needed))
+    return [taint for taint in needed if taint.gate in gates]
+
+
+def coming(graph: Graph, daemon_set: DaemonSet) -> list[Taint]:
+    """The taints that we are about to have its template tolerate."""
+    return lacking(graph, daemon_set) if may_change(graph, daemon_set) else []
+
+
+def write_name(daemon_set: DaemonSet, taints: Iterable[Taint]) -> str:
+    """The field manager under which the leader asks the webhook for these tolerations.
+
+    It names them, so that a replica that knows of a newer rule cannot get ahead of the pods.
+    """
+    gates = sorted({taint.gate for taint in taints})
+    return names.hashed(names.APP, " ".join([daemon_set.key, *gates]))
 
 
 class Injection(NamedTuple):
@@ -61,12 +96,17 @@ class Injection(NamedTuple):
 
 
 def inject(
-    graph: Graph, new: DaemonSet, old: DaemonSet | None = None, same_template: bool = False
+    graph: Graph,
+    new: DaemonSet,
+    old: DaemonSet | None = None,
+    same_template: bool = False,
+    writer: str = "",
 ) -> Injection | None:
     """The tolerations that `new` should be stored with, or None to leave it alone.
 
     `same_template` says that the two differ in nothing but tolerations. Unless the owner changed
-    their own, the stored list is then kept as it is, order and leftovers included.
+    their own, the stored list is then kept as it is, order and leftovers included. Only our
+    own write adds to it, as the running pods must have been prepared for that.
     """
     if not injects(graph, new.key):
         return None
@@ -77,9 +117,9 @@ def inject(
         and same_template
         and base == tuple(each for each in old.tolerations if each not in ours)
     ):
-        kept = old.tolerations
+        taints = coming(graph, old)
+        result = tolerating(old.tolerations, taints if writer == write_name(old, taints) else [])
     else:
-        kept = base
-    result = tolerating(kept, needs(graph, new.key))
+        result = tolerating(base, needs(graph, new.key))
     added = [f"{each.key}:{each.effect}" for each in set(result) - set(base)]
     return Injection(result, sorted(added))

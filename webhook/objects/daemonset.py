@@ -8,20 +8,28 @@ from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument, PodSpec
 from webhook.objects.selectors import Selector
 from webhook.objects.taints import Toleration, is_ours, is_passing, repels, untolerated
-from webhook.objects.wire import Meta, Wire
+from webhook.objects.wire import Meta, Owner, Wire
+
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
 
 class _Template(Wire, frozen=True):
     spec: PodSpec = PodSpec()
 
 
+class _Strategy(Wire, frozen=True):
+    type: str = "RollingUpdate"
+
+
 class _DaemonSetSpec(Wire, frozen=True):
     selector: Selector = field(default_factory=Selector)
     template: _Template = _Template()
     min_ready_seconds: int = 0
+    update_strategy: _Strategy = _Strategy()
 
 
 class _DaemonSetStatus(Wire, frozen=True):
+    observed_generation: int = 0
     current_number_scheduled: int = 0
     updated_number_scheduled: int = 0
 
@@ -48,6 +56,25 @@ class DaemonSet(Wire, frozen=True):
     @property
     def version(self) -> str:
         return self.metadata.resource_version
+
+    @property
+    def spec_version(self) -> tuple[str, int]:
+        """Unlike `version`, it stays the same when only the status changes."""
+        return self.metadata.uid, self.metadata.generation
+
+    @property
+    def observed(self) -> bool:
+        return self.status.observed_generation == self.metadata.generation
+
+    @property
+    def template_generation(self) -> int | None:
+        """The API server adds one for each change of the template, but may stop doing so."""
+        written = (self.metadata.annotations or {}).get(_TEMPLATE_GENERATION, "")
+        return int(written) if written.isdecimal() else None
+
+    @property
+    def operator(self) -> Owner | None:
+        return next((each for each in self.metadata.owner_references if each.controller), None)
 
     @property
     def pod_spec(self) -> PodSpec:

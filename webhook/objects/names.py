@@ -27,6 +27,7 @@ ALIAS_LABEL = "readiness.k8s.io/alias"
 ADDED_TOLERATIONS = "readiness.k8s.io/added-tolerations"
 SCHEDULING_GATE = "readiness.k8s.io/ordering"
 GATED_LABEL = "readiness.k8s.io/gated"
+CARRIED_LABEL = "readiness.k8s.io/carried"
 
 NOT_READY = "node.kubernetes.io/not-ready"
 NOT_READY_GATE = f"{NOT_READY}:NoSchedule"

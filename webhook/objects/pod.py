@@ -187,7 +187,7 @@ UNGATE: Json = {
 
 
 @lru_cache(maxsize=256)
-def _shared(tolerations: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
+def shared(tolerations: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
     """The pods of a DaemonSet have the same tolerations, and need only one copy of them."""
     return tolerations
 
@@ -215,7 +215,7 @@ class Pod(Struct, frozen=True, gc=False):
             meta.resource_version,
             intern(pod.node),
             intern(pod.daemon_set),
-            _shared(pod.spec.tolerations),
+            shared(pod.spec.tolerations),
             pod.ready,
             bool(pod.spec.node_name) and not meta.deletion_timestamp,
             pod.gated,

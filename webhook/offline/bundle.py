@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from webhook.gates import tolerations
+from webhook.gates.daemonset_warnings import go_signal_warnings
 from webhook.gates.rule_review import Surroundings, review_rule
 from webhook.gates.toleration_policy import Workload, review_workload
 from webhook.messages.fault import Fault, Outcome
@@ -169,6 +170,12 @@ class Bundle:
         key = f"{namespace}/{document.name}" if document.is_daemon_set else ""
         try:
             if key in self.graph.listed_by:
+                # One that is left as written had its warnings along with its rule.
+                if tolerations.injects(self.graph, key):
+                    found = go_signal_warnings(
+                        self.graph.listed_by[key], self._daemon_set(document)
+                    )
+                    self._note(document.place, Outcome(warnings=tuple(found)))
                 return document._replace(content=self._injected(document))
             added = list(tolerations_of(content))
         except msgspec.ValidationError as error:

@@ -16,7 +16,9 @@ from webhook.gates import plan
 from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.pod import UNGATE, Pod
+from webhook.objects.revisions import PodRevision
 from webhook.objects.wire import dig
+from webhook.operations.carried_pods import find_carried_pods, settle_pod
 from webhook.rules.rule import Rule
 
 _WRITERS = 16
@@ -34,6 +36,7 @@ class Traces(NamedTuple):
     rules: list[Rule]
     nodes: list[Node]
     pods: list[Pod]
+    carried: list[PodRevision]
 
     @property
     def finalized(self) -> list[Rule]:
@@ -41,7 +44,7 @@ class Traces(NamedTuple):
 
     @property
     def total(self) -> int:
-        return len(self.nodes) + len(self.pods) + len(self.finalized)
+        return len(self.nodes) + len(self.pods) + len(self.carried) + len(self.finalized)
 
 
 async def find_traces(client: Client) -> Traces:
@@ -54,7 +57,8 @@ async def find_traces(client: Client) -> Traces:
             raise
     nodes = (await snapshot.read_nodes(client)).values()
     marked = [node for node in nodes if plan.cleaned(node, rules) != node or node.has_birth_taint]
-    return Traces(rules, marked, await snapshot.read_gated_pods(client))
+    gated = await snapshot.read_gated_pods(client)
+    return Traces(rules, marked, gated, await find_carried_pods(client))
 
 
 async def stop_server(client: Client, namespace: str) -> None:
@@ -110,6 +114,7 @@ async def remove(client: Client, traces: Traces, advance: Callable[[], None]) ->
         rule = Rule.parse(await client.get(path := paths.of(paths.RULES, name)))
         await client.patch(path, rule.finalizer_patch(present=False))
 
+    settle = partial(settle_pod, client, {})
     jobs: list[tuple[str, Callable[[], Awaitable[object]]]] = [
         *((f"node {each.name}", partial(clean_node, each.name, [each])) for each in traces.nodes),
         *(
@@ -119,6 +124,7 @@ async def remove(client: Client, traces: Traces, advance: Callable[[], None]) ->
             )
             for pod in traces.pods
         ),
+        *((f"pod {pod.key}", partial(settle, pod.key)) for pod in traces.carried),
         *((f"rule {rule.name}", partial(free_rule, rule.name)) for rule in traces.finalized),
     ]
     remaining = iter(jobs)

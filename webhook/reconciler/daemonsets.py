@@ -1,110 +1,262 @@
-"""Getting tolerations to the DaemonSets that were stored before they needed them."""
+"""Getting tolerations to running DaemonSets, in the steps that `gates.carry_over` decides."""
 
 import asyncio
 import time
-from collections.abc import Callable
-
-import msgspec
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import MERGE, Client
-from webhook.cluster.errors import ApiError
-from webhook.gates import tolerations
+from webhook.cluster.errors import ApiError, backoff
+from webhook.cluster.revisions import PodRevisions, read_history, read_unchanged
+from webhook.cluster.watch import Watch
+from webhook.gates import no_execute, tolerations
+from webhook.gates.carry_over import History, next_patch, overtaken
+from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
-from webhook.objects.taints import tolerating, untolerated
+from webhook.objects.revisions import PodRevision
+from webhook.objects.taints import Taint, tolerating, untolerated
 from webhook.reconciler.queue import WorkQueue
 
 _QUIET_SECONDS = 2
-"""Rules that are applied together should restart a DaemonSet once, so wait for the last."""
+"""Rules that are applied together should cost one round of writes, so wait for the last."""
 _LONGEST_WAIT_SECONDS = 60
+_LAG_SECONDS = 2
+"""The controller watches pods and DaemonSets apart, and must see the pods change first."""
+_TICK_SECONDS = 0.2
 _WRITERS = 4
+_PODS_IN_A_TURN = 200
+"""Then other DaemonSets get the worker, as one of them may have an owner's rollout to let go."""
+_PODS_BETWEEN_YIELDS = 50
+
+
+@dataclass
+class _Progress:
+    """Saves requests. The cluster holds all that a new leader needs to carry on."""
+
+    history: History
+    rehearsed: str = ""
+    """The write of the template that has passed a dry run."""
+    written: dict[str, str] = field(default_factory=dict)
+    """The version that each pod had when we wrote to it, until the watch brings the next."""
+    refusals: dict[str, ApiError] = field(default_factory=dict)
+    retry_at: float | None = None
+    """When the pods that refused are asked again."""
+    retries: int = 0
+    settled_at: float | None = None
+    """Since when no pod has had a step to take."""
 
 
 class DaemonSetReconciler:
     def __init__(self, client: Client, caches: Caches, leads: Callable[[], bool]) -> None:
-        self._client, self._caches = client, caches
-        self._queue = WorkQueue("DaemonSet", self._repair, leads)
-        self._quiet_at = 0.0
-        self._changed = asyncio.Event()
+        self._client, self._caches, self._leads = client, caches, leads
+        self._queue = WorkQueue("DaemonSet", self._reconcile, leads)
+        self._pods = PodRevisions(client, self.pods_changed)
+        selector = {"labelSelector": names.CARRIED_LABEL}
+        self._carried = Watch(client, paths.PODS, PodRevision.decode, selector)
+        self._carried.listeners.append(self._carried_changed)
+        self._carried_counts: Counter[str] = Counter()
+        self._progress: dict[str, _Progress] = {}
+        self._due: dict[str, float] = {}
+        self._all_due = True
+        self._quiet_at = self._give_up_at = 0.0
 
     def graph_changed(self) -> None:
-        self._quiet_at = time.monotonic() + _QUIET_SECONDS
-        self._changed.set()
+        now = time.monotonic()
+        if not self._all_due:
+            self._give_up_at = now + _LONGEST_WAIT_SECONDS
+        self._all_due, self._quiet_at = True, min(now + _QUIET_SECONDS, self._give_up_at)
 
     def daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
-        if new and not (old and old.tolerations == new.tolerations):
-            self._queue.add(new.key)
+        same = old and new and (old.tolerations, old.operator) == (new.tolerations, new.operator)
+        if (changed := new or old) and (not same or self._under_way(changed.key)):
+            self._queue.add(changed.key)
 
     def pods_changed(self, key: str) -> None:
-        self._queue.add(key)
+        self._due[key] = 0
 
     def coverage_changed(self) -> None:
-        self._changed.set()
+        self._due |= dict.fromkeys(self._caches.pods.pods, 0)
+
+    def _carried_changed(self, old: PodRevision | None, new: PodRevision | None) -> None:
+        if old and not old.terminating:
+            self._carried_counts -= Counter([old.daemon_set])
+        if new and new.daemon_set and not new.terminating:
+            self._carried_counts[new.daemon_set] += 1
+            self.pods_changed(new.daemon_set)
 
     async def run(self) -> None:
+        self._give_up_at = time.monotonic() + _LONGEST_WAIT_SECONDS
         self.graph_changed()
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._queue.run(_WRITERS))
-            while await self._changed.wait():
-                give_up = time.monotonic() + _LONGEST_WAIT_SECONDS
-                self._changed.clear()
-                for key in self._caches.graph.listed_by:
-                    self._queue.add(key)
-                await self._until_quiet(give_up)
-
-    async def _until_quiet(self, give_up: float) -> None:
-        while (wait := min(self._quiet_at, give_up) - time.monotonic()) > 0:
-            await asyncio.sleep(wait)
-
-    def _template_lacks(self, daemon_set: DaemonSet) -> bool:
-        graph, key = self._caches.graph, daemon_set.key
-        needed = tolerations.needs(graph, key) if tolerations.injects(graph, key) else []
-        return bool(untolerated(daemon_set.tolerations, needed))
-
-    async def _repair(self, key: str) -> None:
-        known = self._caches.daemon_sets.items
-        if key in known and self._template_lacks(known[key]):
-            await self._until_quiet(time.monotonic() + _LONGEST_WAIT_SECONDS)
-        # Pods first, as the template's change starts to replace them.
+        self._carried.start()
         try:
-            if key in known:
-                await self._protect_pods(known[key])
-        except ApiError as error:
-            # One pod that may not be changed must not keep the agent off every new node.
-            if error.status in (400, 403, 422):
-                await self._complete_template(key)
-            raise
-        await self._complete_template(key)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._queue.run(_WRITERS))
+                while True:
+                    await asyncio.sleep(_TICK_SECONDS)
+                    self._queue_what_is_due()
+        finally:
+            self._carried.stop()
+            self._pods.stop()
 
-    async def _complete_template(self, key: str) -> None:
-        """An empty patch has the webhook do the work, so that we come to own no field."""
+    def _queue_what_is_due(self) -> None:
+        now = time.monotonic()
+        if self._all_due and self._quiet_at <= now:
+            self._all_due = False
+            self._due |= dict.fromkeys([*self._caches.graph.listed_by, *self._pods.followed], 0)
+        for key in [key for key, when in self._due.items() if when <= now]:
+            del self._due[key]
+            self._queue.add(key)
+
+    async def _reconcile(self, key: str) -> None:
         daemon_set = self._caches.daemon_sets.items.get(key)
-        if daemon_set and self._template_lacks(daemon_set):
-            path, headers = paths.of(paths.DAEMON_SETS, key), {"Content-Type": MERGE}
-            stored = await self._client.request("PATCH", path, {}, headers=headers)
-            if self._template_lacks(DaemonSet.decode(stored)):
-                raise ApiError(0, "the webhook added no tolerations. Can the API server reach it?")
+        if daemon_set and self._has_work(daemon_set):
+            if (pods := self._pods.follow(key)) is None:
+                self._due[key] = 0
+                return
+            if not await self._advance(daemon_set, pods):
+                return
+        self._pods.drop(key)
+        self._progress.pop(key, None)
 
-    async def _protect_pods(self, daemon_set: DaemonSet) -> None:
+    def _under_way(self, key: str) -> bool:
+        return key in self._pods.followed or key in self._carried_counts
+
+    def _has_work(self, daemon_set: DaemonSet) -> bool:
         graph, key = self._caches.graph, daemon_set.key
-        needed = tolerations.needs_to_stay(graph, key)
-        if not tolerations.injects(graph, key):
-            lacking = untolerated(daemon_set.tolerations, needed)
-            needed = [taint for taint in needed if taint.gate not in lacking]
-        failure = None
-        for pod in list(self._caches.pods.pods.get(key, ())) if needed else ():
-            if (complete := tolerating(pod.tolerations, needed)) == pod.tolerations:
-                continue
-            patch = {
-                "metadata": {"resourceVersion": pod.version},
-                "spec": {"tolerations": msgspec.to_builtins(complete)},
-            }
+        if self._under_way(key):
+            return True
+        if self._all_due or key not in graph.listed_by:
+            return False
+        known, to_stay = self._caches.pods.pods.get(key), no_execute.to_give(graph, daemon_set)
+        exposed = known and any(untolerated(each, to_stay) for each in known.tolerations)
+        return bool(exposed or tolerations.coming(graph, daemon_set))
+
+    async def _advance(self, daemon_set: DaemonSet, pods: Mapping[str, PodRevision]) -> bool:
+        """Take the next step, and say whether all is done. A watch or `_due` brings us back."""
+        key, graph = daemon_set.key, self._caches.graph
+        # Without pods there is nothing to lose by not waiting for the controller.
+        if pods and not daemon_set.observed:
+            return False
+        progress = await self._progress_of(daemon_set)
+        if pods and progress.history.current is None:
+            raise ApiError(409, f"the controller has made no revision of DaemonSet {key} yet")
+        coming, failure = tolerations.coming(graph, daemon_set), None
+        if coming and progress.rehearsed != tolerations.write_name(daemon_set, coming):
+            if self._all_due:
+                # More rules may follow, but an owner's rollout must not wait for them.
+                await self._write_pods(progress, overtaken(daemon_set, pods.values()), [], [])
+                return False
             try:
-                await self._client.patch(paths.of(paths.PODS, pod.key), patch)
+                await self._write_template(progress, coming, dry_run=True)
             except ApiError as error:
-                if not 400 <= error.status < 429:
+                if not error.refused:
                     raise
-                failure = error
+                # Pods must not wait at a generation that only the owner's change can bring.
+                coming, failure = [], error
+        if await self._write_pods(progress, pods, coming, no_execute.to_give(graph, daemon_set)):
+            progress.settled_at, self._due[key] = None, 0
+            return False
+        progress.settled_at = progress.settled_at or time.monotonic()
+        if pods and time.monotonic() < progress.settled_at + _LAG_SECONDS:
+            self._due.setdefault(key, progress.settled_at + _LAG_SECONDS)
+            return False
+        if coming:
+            # Even if a pod refused, since that must not keep the agent off every new node.
+            await self._write_template(progress, coming, dry_run=False)
+            return False
+        if not any(pod.carried and not pod.terminating for pod in pods.values()):
+            await self._delete_superseded(progress.history)
         if failure:
             raise failure
+        if progress.refusals:
+            self._retry_refusals(key, progress)
+            return False
+        return daemon_set.observed or not progress.history.revisions
+
+    def _retry_refusals(self, key: str, progress: _Progress) -> None:
+        """The queue's own backoff would also hold up the DaemonSet's other pods."""
+        now, first = time.monotonic(), progress.retry_at is None
+        if progress.retry_at is None:
+            progress.retries += 1
+            progress.retry_at = now + backoff(4 + progress.retries, ceiling=60)
+        self._due.setdefault(key, progress.retry_at)
+        if first:
+            raise next(iter(progress.refusals.values()))
+        if progress.retry_at <= now:
+            progress.refusals, progress.retry_at = {}, None
+
+    async def _progress_of(self, daemon_set: DaemonSet) -> _Progress:
+        progress = self._progress.get(daemon_set.key)
+        if not (progress and progress.history.daemon_set.spec_version == daemon_set.spec_version):
+            progress = _Progress(await read_history(self._client, daemon_set))
+            self._progress[daemon_set.key] = progress
+        elif progress.history.current is None:
+            progress.history = await read_history(self._client, daemon_set)
+        return progress
+
+    async def _write_pods(
+        self,
+        progress: _Progress,
+        pods: Mapping[str, PodRevision],
+        coming: list[Taint],
+        to_stay: list[Taint],
+    ) -> bool:
+        """Says whether any pod had a step to take. One that refused it is passed over."""
+        daemon_set, busy, writes = progress.history.daemon_set, False, 0
+        for index, key in enumerate(list(pods), 1):
+            if index % _PODS_BETWEEN_YIELDS == 0:
+                await asyncio.sleep(0)
+            pod = None if key in progress.refusals else pods.get(key)
+            if not (pod and (patch := next_patch(pod, progress.history, coming, to_stay))):
+                continue
+            busy = True
+            latest = self._caches.daemon_sets.items.get(daemon_set.key)
+            current = latest and latest.spec_version == daemon_set.spec_version
+            if writes == _PODS_IN_A_TURN or not (current and self._leads()):
+                break
+            if progress.written.get(key) == pod.version:
+                continue
+            writes += 1
+            try:
+                await self._client.patch(paths.of(paths.PODS, key), patch)
+            except ApiError as error:
+                if error.refused:
+                    progress.refusals[key] = error
+                    continue
+                if not (error.conflict or error.gone):
+                    raise
+            progress.written[key] = pod.version
+        return busy
+
+    async def _write_template(
+        self, progress: _Progress, coming: list[Taint], dry_run: bool
+    ) -> None:
+        """The patch is empty and the webhook does the work, so that we come to own no field."""
+        daemon_set, progress.rehearsed = progress.history.daemon_set, ""
+        name = tolerations.write_name(daemon_set, coming)
+        params, patch = {"fieldManager": name, "dryRun": "All"}, {}
+        if not dry_run:
+            del params["dryRun"]
+            latest = await read_unchanged(self._client, daemon_set)
+            patch = {"metadata": {"resourceVersion": latest.version}}
+        path, headers = paths.of(paths.DAEMON_SETS, daemon_set.key), {"Content-Type": MERGE}
+        answer = await self._client.request("PATCH", path, patch, params=params, headers=headers)
+        stored = DaemonSet.decode(answer).tolerations
+        if tolerating(stored, coming) != stored:
+            raise ApiError(422, "the webhook added no tolerations. Can the API server reach it?")
+        progress.rehearsed = name
+
+    async def _delete_superseded(self, history: History) -> None:
+        for revision in history.superseded:
+            meta = revision.metadata
+            path = paths.of(paths.REVISIONS, f"{meta.namespace}/{meta.name}")
+            # The controller renumbers a revision that the owner has gone back to.
+            options = {"preconditions": {"resourceVersion": meta.resource_version}}
+            try:
+                await self._client.request("DELETE", path, options)
+            except ApiError as error:
+                if not (error.gone or error.conflict):
+                    raise

@@ -194,7 +194,9 @@ spec:
                         type: string
                         enum: [Always, WhereItRuns, Never]
                       injectTolerations:
-                        description: True if unset. Set it to false where an operator undoes edits to the DaemonSet.
+                        description: >-
+                          If unset, we add tolerations, but start no change to a DaemonSet that a controller owns.
+                          True changes that one too. False leaves the DaemonSet alone.
                         type: boolean
                 allocatable:
                   description: The node must advertise at least these quantities, such as nvidia.com/gpu "1".
