@@ -38,9 +38,9 @@ class FaultProxy:
         self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        token = (self._plane.folder / f"{self._user}.token").read_text()
+        self._token = (self._plane.folder / f"{self._user}.token").read_text()
         url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
-        self.kubeconfig = self._plane.write_kubeconfig("proxied", token, url)
+        self.kubeconfig = self._plane.write_kubeconfig("proxied", self._token, url)
         return self
 
     async def __aexit__(self, *_):
@@ -72,12 +72,15 @@ class FaultProxy:
             return answer
         url = f"https://127.0.0.1:{self._plane.port}{request.raw_path}"
         headers = {k: v for k, v in request.headers.items() if k != "Host"}
+        # Kubernetes' own programs send no token over plain HTTP.
+        headers.setdefault("Authorization", f"Bearer {self._token}")
         stream = web.StreamResponse()
         try:
             async with self._session.request(
                 request.method, url, data=body, headers=headers
             ) as real:
                 stream.set_status(real.status)
+                stream.content_type = real.content_type
                 await stream.prepare(request)
                 if "watch" in request.query:
                     self._streams[stream] = request.path

@@ -130,6 +130,7 @@ async def test_a_controller_that_ignores_the_generation_does_an_ordinary_rollout
         Forgetful(cluster, "admin") as proxy,
     ):
         flags = ["--secure-port=0", "--leader-elect=false", "--controllers=daemonset"]
+        flags.append("--kube-api-content-type=application/json")
         program = plane.binaries / "kube-controller-manager"
         plane.spawn("forgetful", [program, f"--kubeconfig={proxy.kubeconfig}", *flags])
         await cluster.product.scale_up(1)

@@ -133,9 +133,10 @@ class Client:
 
     async def patch(
         self, path: str, patch: Any, kind: str = MERGE, params: Params | None = None
-    ) -> None:
+    ) -> bytes:
+        """The answer has the object's metadata, and may have no more."""
         headers = {"Content-Type": kind, "Accept": _UNREAD}
-        await self.request("PATCH", path, patch, params=params, headers=headers)
+        return await self.request("PATCH", path, patch, params=params, headers=headers)
 
     async def pages(self, path: str, params: Params | None = None) -> AsyncIterator[Page]:
         paging = {**(params or {}), "limit": str(_PAGE_SIZE)}

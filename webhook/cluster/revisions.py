@@ -11,6 +11,7 @@ from webhook.cluster.watch import PartialMetadata, Watch
 from webhook.gates.carry_over import History
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.revisions import PodRevision, Revision
+from webhook.objects.wire import Json
 
 
 async def read_daemon_set(client: Client, key: str) -> DaemonSet:
@@ -37,6 +38,13 @@ async def read_unchanged(client: Client, daemon_set: DaemonSet) -> DaemonSet:
     if latest.spec_version != daemon_set.spec_version:
         raise ApiError(409, f"DaemonSet {daemon_set.key} has changed")
     return latest
+
+
+async def patch_pod(client: Client, pod: PodRevision, patch: Json) -> None:
+    """A write that another webhook takes back counts as refused, since no watch will report it."""
+    answer = await client.patch(paths.of(paths.PODS, pod.key), patch)
+    if msgspec.json.decode(answer, type=PartialMetadata).metadata.resource_version == pod.version:
+        raise ApiError(422, f"another webhook undid our change to pod {pod.key}")
 
 
 class PodRevisions:

@@ -10,7 +10,7 @@ from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import MERGE, Client
 from webhook.cluster.errors import ApiError, backoff
-from webhook.cluster.revisions import PodRevisions, read_history, read_unchanged
+from webhook.cluster.revisions import PodRevisions, patch_pod, read_history, read_unchanged
 from webhook.cluster.watch import Watch
 from webhook.gates import no_execute, tolerations
 from webhook.gates.carry_over import History, next_patch, overtaken
@@ -143,6 +143,9 @@ class DaemonSetReconciler:
         progress = await self._progress_of(daemon_set)
         if pods and progress.history.current is None:
             raise ApiError(409, f"the controller has made no revision of DaemonSet {key} yet")
+        if not (tolerations.may_change(graph, daemon_set) or any(p.carried for p in pods.values())):
+            # Its older revisions, and the hashes of their pods, are the operator's business.
+            progress.history = History(daemon_set, progress.history.revisions[:1])
         coming, failure = tolerations.coming(graph, daemon_set), None
         if coming and progress.rehearsed != tolerations.write_name(daemon_set, coming):
             if self._all_due:
@@ -221,7 +224,7 @@ class DaemonSetReconciler:
                 continue
             writes += 1
             try:
-                await self._client.patch(paths.of(paths.PODS, key), patch)
+                await patch_pod(self._client, pod, patch)
             except ApiError as error:
                 if error.refused:
                     progress.refusals[key] = error
