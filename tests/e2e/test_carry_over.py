@@ -28,7 +28,13 @@ async def test_ten_new_gates_replace_none_of_a_thousand_pods(cluster, proxy):
     for name in agents:
         await rolled_out(cluster, 100, name, seconds=300)
     before, gates = uids(cluster, *agents), [f"g{n}" for n in range(10)]
-    proxy.log.clear()
+    lists = []
+
+    async def note_lists(request):
+        if request.path == PODS and not {"watch", "continue"} & request.query.keys():
+            lists.append(request.query)
+
+    proxy.intercept = note_lists
 
     rules = [listing_doc(gate, name) for gate, name in zip(gates, agents, strict=True)]
     assert await cluster.given(*rules) == ""
@@ -43,6 +49,7 @@ async def test_ten_new_gates_replace_none_of_a_thousand_pods(cluster, proxy):
     print("pods by number of writes:", Counter(writes.values()))
     assert len(writes) == 1000
     assert max(writes.values()) <= 3
+    assert len(lists) == 1
 
 
 async def test_gate_after_gate_replaces_no_pod_and_undo_goes_to_the_owners_last_template(cluster):
@@ -116,10 +123,15 @@ async def stop_at(cluster, proxy, *steps):
 
 async def test_an_owners_change_that_races_ours_at_any_step_reaches_every_pod(cluster, proxy):
     resume, _ = await stop_at(cluster, proxy, *STEPS)
+    # Every worker that writes to pods is stuck, and a node is released all the same.
+    await cluster.join(labels={"pool": "empty"})
+    await cluster.held_by("a")
+    await cluster.report(a="True")
+    await cluster.held_by()
     await cluster.given(*(agent_doc(step, version="v2") for step in STEPS))
     resume.set()
     for step in STEPS:
-        await rolled_out(cluster, 3, step, "v2", gates=["a"])
+        await rolled_out(cluster, 4, step, "v2", gates=["a"])
 
 
 async def test_an_owners_change_after_we_are_killed_at_any_step_reaches_every_pod(cluster, proxy):

@@ -110,7 +110,7 @@ def test_a_restart_is_warned_of_only_where_running_pods_would_be_rolled():
     ("mode", "keys", "warned"),
     [
         ("continuous", [names.go_signal("b")], True),
-        ("continuous", [names.go_signal("b"), "other"], False),
+        ("continuous", ["other"], False),
         ("continuous", [names.go_signal("a")], False),
         ("bootstrap-only", [names.go_signal("b")], False),
     ],

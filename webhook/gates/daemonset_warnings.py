@@ -73,21 +73,9 @@ def what_to_give(graph: Graph, daemon_set: DaemonSet) -> str:
 
 def go_signal_warnings(listers: Iterable[Rule], daemon_set: DaemonSet) -> Iterator[str]:
     for rule in listers:
-        if rule.go_signal and not rule.bootstrap_only and _requires(daemon_set, rule.go_signal):
+        if not rule.bootstrap_only and rule.go_signal in daemon_set.pod_spec.go_signals:
             yield (
                 f"DaemonSet {daemon_set.key} selects on the go signal of continuous rule "
                 f"{quoted(rule.name)}, so its pod goes each time the rule is met, and the gate can "
                 "flap. Make the rule bootstrap-only, or drop that selector."
             )
-
-
-def _requires(daemon_set: DaemonSet, label: str) -> bool:
-    pod = daemon_set.pod_spec
-    in_terms = [
-        any(
-            each.key == label and each.operator in ("In", "Exists")
-            for each in term.match_expressions
-        )
-        for term in pod.terms
-    ]
-    return label in (pod.node_selector or {}) or (bool(in_terms) and all(in_terms))
