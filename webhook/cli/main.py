@@ -6,7 +6,7 @@ import click
 
 from webhook.objects.names import APP
 
-_COMMANDS = ("status", "explain", "graph", "check", "render", "cleanup", "demo", "serve")
+_COMMANDS = ("status", "explain", "graph", "suggest", "check", "render", "cleanup", "demo", "serve")
 
 
 class _Commands(click.Group):

@@ -13,8 +13,27 @@ from webhook.objects.wire import Meta, Owner, Wire
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
 
+class _Container(Wire, frozen=True):
+    image: str = ""
+    args: tuple[str, ...] = ()
+    readiness_probe: Wire | None = None
+    startup_probe: Wire | None = None
+
+
+class TemplateSpec(PodSpec, frozen=True):
+    """With the containers, which would be too costly to decode for every pod."""
+
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[Wire, ...] = ()
+
+    @property
+    def probed(self) -> bool:
+        """Whether Ready means more than started. It waits for a startup probe too."""
+        return any(each.readiness_probe or each.startup_probe for each in self.containers)
+
+
 class _Template(Wire, frozen=True):
-    spec: PodSpec = PodSpec()
+    spec: TemplateSpec = TemplateSpec()
 
 
 class _Strategy(Wire, frozen=True):
@@ -47,7 +66,8 @@ class DaemonSet(Wire, frozen=True):
     def owning(cls, pod: PodDocument) -> "DaemonSet":
         """As far as the pod tells. Its controller may know a DaemonSet before our cache does."""
         namespace, _, name = pod.daemon_set.partition("/")
-        return cls(Meta(name, namespace), _DaemonSetSpec(template=_Template(pod.spec)))
+        template = _Template(TemplateSpec(**msgspec.structs.asdict(pod.spec)))
+        return cls(Meta(name, namespace), _DaemonSetSpec(template=template))
 
     @property
     def key(self) -> str:
@@ -77,7 +97,7 @@ class DaemonSet(Wire, frozen=True):
         return next((each for each in self.metadata.owner_references if each.controller), None)
 
     @property
-    def pod_spec(self) -> PodSpec:
+    def pod_spec(self) -> TemplateSpec:
         return self.spec.template.spec
 
     @property

@@ -1,0 +1,142 @@
+"""Small DaemonSets with the names, labels, images, probes and tolerations of real agents."""
+
+from tests.builders import WILDCARD
+
+LINUX = {"kubernetes.io/os": "linux"}
+GPU_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
+NAME = "app.kubernetes.io/name"
+PCI_LABEL = "feature.node.kubernetes.io/pci-10de.present"
+
+
+def agent(key, image, *tolerations, labels=None, probe="", args=(), owner="", **pod):
+    namespace, _, name = key.partition("/")
+    labels = labels or {"app": name}
+    container = {"name": "main", "image": image, "args": list(args)}
+    container |= {probe: {"tcpSocket": {"port": 80}}} if probe else {}
+    metadata = {"namespace": namespace, "name": name, "labels": labels}
+    if owner:
+        reference = {"apiVersion": "example.com/v1", "kind": owner, "name": "default", "uid": "1"}
+        metadata["ownerReferences"] = [{**reference, "controller": True}]
+    spec = {"containers": [container], "tolerations": list(tolerations), **pod}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "DaemonSet",
+        "metadata": metadata,
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": spec},
+        },
+    }
+
+
+def any_of(*terms):
+    """A node affinity, with one (key, operator, values...) in each term."""
+    terms = [
+        {"matchExpressions": [{"key": key, "operator": operator, "values": values}]}
+        for key, operator, *values in terms
+    ]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    return {"nodeAffinity": required}
+
+
+def gpu_operator(*tolerations):
+    def operand(name, image, deploy, labels=None, probe="", **selector):
+        return agent(
+            f"gpu-operator/{name}",
+            f"nvcr.io/nvidia/{image}",
+            GPU_TOLERATION,
+            *tolerations,
+            labels={"app": name, **(labels or {})},
+            probe=probe,
+            owner="ClusterPolicy",
+            nodeSelector={f"nvidia.com/gpu.deploy.{deploy}": "true", **selector},
+        )
+
+    drivers = [
+        operand(
+            f"nvidia-driver-daemonset-{kernel}-ubuntu22.04",
+            f"driver:550-{kernel}-ubuntu22.04",
+            "driver",
+            {"app.kubernetes.io/component": "nvidia-driver"},
+            "startupProbe",
+            **{"feature.node.kubernetes.io/kernel-version.full": kernel},
+        )
+        for kernel in ("5.15.0-69-generic", "6.8.0-40-generic")
+    ]
+    return [
+        *drivers,
+        operand("nvidia-container-toolkit-daemonset", "k8s/container-toolkit", "container-toolkit"),
+        operand("nvidia-device-plugin-daemonset", "k8s-device-plugin:v0.17.0", "device-plugin"),
+        operand("gpu-feature-discovery", "k8s-device-plugin:v0.17.0", "gpu-feature-discovery"),
+        operand("nvidia-dcgm-exporter", "k8s/dcgm-exporter:3.3.9", "dcgm-exporter"),
+        operand(
+            "nvidia-operator-validator", "cloud-native/gpu-operator-validator", "operator-validator"
+        ),
+    ]
+
+
+READY = "readinessProbe"
+CILIUM = agent(
+    "kube-system/cilium",
+    f"quay.io/cilium/cilium:v1.17.0@sha256:{'0' * 64}",
+    WILDCARD,
+    labels={"k8s-app": "cilium"},
+    probe=READY,
+    hostNetwork=True,
+    nodeSelector=LINUX,
+)
+KUBE_PROXY = agent(
+    "kube-system/kube-proxy",
+    "registry.k8s.io/kube-proxy:v1.34.3",
+    WILDCARD,
+    labels={"k8s-app": "kube-proxy"},
+    hostNetwork=True,
+)
+EBS = agent(
+    "kube-system/ebs-csi-node",
+    "public.ecr.aws/ebs-csi-driver/aws-ebs-csi-driver:v1.46.0",
+    WILDCARD,
+    nodeSelector=LINUX,
+    affinity=any_of(("node.kubernetes.io/instance-type", "NotIn", "a1.medium", "a1.large")),
+)
+NFD = agent(
+    "nfd/nfd-node-feature-discovery-worker",
+    "registry.k8s.io/nfd/node-feature-discovery:v0.17.0",
+    labels={NAME: "node-feature-discovery", "role": "worker"},
+)
+DEVICE_PLUGIN = agent(
+    "nvidia/nvdp-nvidia-device-plugin",
+    "nvcr.io/nvidia/k8s-device-plugin:v0.17.0",
+    GPU_TOLERATION,
+    labels={NAME: "nvidia-device-plugin"},
+    affinity=any_of((PCI_LABEL, "In", "true"), ("nvidia.com/gpu.present", "In", "true")),
+)
+FLUENT_BIT = agent("logging/logs-fluent-bit", "cr.fluentbit.io/fluent/fluent-bit:3.2", probe=READY)
+IN_HOUSE = agent("tools/cache-warmer", "example.com/cache-warmer")
+TYPICAL = [CILIUM, KUBE_PROXY, EBS, NFD, DEVICE_PLUGIN, FLUENT_BIT, IN_HOUSE]
+
+CALICO = agent(
+    "calico-system/calico-node",
+    "docker.io/calico/node:v3.29.4",
+    {"operator": "Exists", "effect": "NoSchedule"},
+    probe=READY,
+    owner="Installation",
+)
+FLANNEL = agent(
+    "kube-flannel/kube-flannel-ds",
+    "ghcr.io/flannel-io/flannel:v0.26.7",
+    {"operator": "Exists", "effect": "NoSchedule"},
+    labels={"app": "flannel"},
+)
+OTHERS = [
+    CALICO,
+    FLANNEL,
+    agent("kube-system/aws-node", "example.com/amazon-k8s-cni:v1.19.0", WILDCARD, probe=READY),
+    agent("kube-system/efs-csi-node", "amazon/aws-efs-csi-driver:v2.1.0", WILDCARD),
+    agent("kube-system/csi-secrets-store", "registry.k8s.io/csi-secrets-store/driver", WILDCARD),
+    agent("istio-system/istio-cni-node", "docker.io/istio/install-cni", WILDCARD, probe=READY),
+    agent("spire/spire-agent", "ghcr.io/spiffe/spire-agent:1.11.0", probe=READY),
+    agent("spire/spire-spiffe-csi-driver", "ghcr.io/spiffe/spiffe-csi-driver:0.2.8"),
+    agent("falco/falco", "docker.io/falcosecurity/falco:0.41.0", probe=READY),
+    agent("metrics/kps-prometheus-node-exporter", "quay.io/prometheus/node-exporter", WILDCARD),
+]
