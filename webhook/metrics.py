@@ -85,8 +85,20 @@ _RULE_TOTALS = (
     reconciliation_latency,
 )
 
+MAX_TIMED_RULES = 50
+OTHER_RULES = "(other)"
+_timed_rules: set[str] = set()
+
+
+def timed_as(rule: str) -> str:
+    """A rule's label on histograms, which take some 80 series. Past a limit, rules share one."""
+    if len(_timed_rules) < MAX_TIMED_RULES:
+        _timed_rules.add(rule)
+    return rule if rule in _timed_rules else OTHER_RULES
+
 
 def forget_rule(name: str) -> None:
+    _timed_rules.discard(name)
     for metric in _RULE_GAUGES + _RULE_TOTALS:
         metric.remove_by_labels({"rule": name})
 

@@ -60,6 +60,8 @@ class Events:
         self._waiting = asyncio.Event()
 
     def add(self, node: Node, reason: str, message: str, kind: str = "Normal") -> None:
+        """It is logged at once, as its Event can go out minutes later, or never."""
+        log.info(message, extra={"node": node.name, "reason": reason})
         backlog = self._backlogs[kind]
         if len(backlog) == _BACKLOG:
             metrics.events_dropped.inc()
@@ -78,7 +80,6 @@ class Events:
             await asyncio.sleep(0.1)
 
     async def _send(self, event: _Event) -> None:
-        log.info(event.message, extra={"node": event.node, "reason": event.reason})
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 await self._client.save(paths.within(paths.EVENTS, "default"), event.document())

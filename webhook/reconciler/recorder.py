@@ -11,6 +11,7 @@ from webhook.fleet.planner import Decision
 from webhook.gates import plan
 from webhook.gates.verdict import State, Verdict, Verdicts
 from webhook.messages.wording import duration, listing
+from webhook.metrics import timed_as
 from webhook.objects.node import Node
 from webhook.objects.record import contested_cause
 from webhook.objects.taints import Gate
@@ -35,7 +36,8 @@ class Recorder:
                 if rule.mark in new.marks and rule.mark not in old.marks:
                     metrics.bootstrap_completed.labels(rule.name).inc()
                     if new.created and new.created >= rule.created:
-                        metrics.bootstrap_time.labels(rule.name).observe(self._now() - new.created)
+                        age = self._now() - new.created
+                        metrics.bootstrap_time.labels(timed_as(rule.name)).observe(age)
 
     def _tell_taints(self, graph: Graph, old: Node, new: Node) -> None:
         now = self._now()
@@ -57,9 +59,9 @@ class Recorder:
                 removed.append(gate)
                 _count(rules.get(gate), new, "remove", now)
             if was and gate in rules:
-                metrics.release.labels(rules[gate].name).observe(now - was.since)
+                metrics.release.labels(timed_as(rules[gate].name)).observe(now - was.since)
                 own = 0 if was.blocked else now - was.turn_began
-                metrics.gate_time.labels(rules[gate].name).observe(own)
+                metrics.gate_time.labels(timed_as(rules[gate].name)).observe(own)
         for gate in set(new.record.released) - set(old.record.released):
             message = f"Lifted taint {_described(gate, rules.get(gate))} at its deadline, unmet"
             self._events.add(new, "ReleasedAtDeadline", message, "Warning")
@@ -80,7 +82,7 @@ class Recorder:
         for gate, verdict in after.items():
             was, rule = before.get(gate) if before else None, verdict.rule
             if before is None or verdict.state is not (was.state if was else State.READY):
-                metrics.evaluation_time.labels(rule.name).observe(seconds / len(after))
+                metrics.evaluation_time.labels(timed_as(rule.name)).observe(seconds / len(after))
                 if verdict.state in (State.ACTIVE, State.DEFERRED):
                     for requirement in rule.conditions.failing(node):
                         metrics.condition_failures.labels(rule.name, requirement.type).inc()
@@ -114,7 +116,7 @@ def _count(rule: Rule | None, node: Node, operation: str, now: float) -> None:
     metrics.taint_operations.labels(rule.name, operation).inc()
     reported = [each.type for each in rule.conditions.conditions if each.type in node.conditions]
     if times := [since for each in reported if (since := node.conditions.changed_at(each))]:
-        latency = metrics.reconciliation_latency.labels(rule.name, f"{operation}_taint")
+        latency = metrics.reconciliation_latency.labels(timed_as(rule.name), f"{operation}_taint")
         latency.observe(max(0, now - max(times)))
 
 
