@@ -18,6 +18,7 @@ from webhook.reconciler.queue import WorkQueue
 from webhook.rules.rule import Rule, StoredStatus
 
 _STATUS_INTERVAL_SECONDS = 2
+_STATUSES_A_SECOND = 20
 _TICK_SECONDS = 0.1
 
 
@@ -28,6 +29,8 @@ class RuleReconciler:
         self._client, self._caches, self._nodes = client, caches, nodes
         self._queue = WorkQueue("NodeReadinessRule", self._update, leads)
         self._due: set[str] = set()
+        self._edited: set[str] = set()
+        """These go first, as someone may be waiting on the rule that they have just written."""
         self._next_write: dict[str, float] = {}
 
     def everything_changed(self) -> None:
@@ -36,7 +39,10 @@ class RuleReconciler:
     def rule_changed(self, old: Rule | None, new: Rule | None) -> None:
         if new:
             self._due.add(new.name)
+            if not (old and old.is_at(new.metadata)):
+                self._edited.add(new.name)
         elif old:
+            self._edited.discard(old.name)
             self._next_write.pop(old.name, None)
             metrics.forget_rule(old.name)
 
@@ -62,9 +68,11 @@ class RuleReconciler:
         self._due |= self._nodes.planner.counts.take_changed()
         self._due &= rules.keys()
         for name in list(self._due) if self._nodes.sweep.complete else ():
-            if self._next_write.get(name, 0) <= now or name in self._caches.graph.leaving:
+            leaving = name in self._caches.graph.leaving
+            if self._next_write.get(name, 0) <= now or leaving:
                 self._due.remove(name)
-                self._queue.add(name)
+                self._queue.add(name, urgent=leaving or name in self._edited)
+                self._edited.discard(name)
 
     async def _update(self, name: str) -> None:
         rule, counts = self._caches.rules.items.get(name), self._nodes.planner.counts
@@ -96,6 +104,7 @@ class RuleReconciler:
         ]
         await self._client.patch(f"{paths.of(paths.RULES, rule.name)}/status", patch, JSON_PATCH)
         self._next_write[rule.name] = time.monotonic() + _STATUS_INTERVAL_SECONDS
+        await asyncio.sleep(1 / _STATUSES_A_SECOND)
 
 
 def _report(rule: Rule, status: Json) -> None:
