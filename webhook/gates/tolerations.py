@@ -21,7 +21,7 @@ def to_tolerate(graph: Graph, rule: Rule, among: Iterable[Gate] | None = None) -
     awaited = {key for signal in rule.signals for key in signal.never_tolerated}
     taints = {
         other.taint: True
-        for gate in sorted(graph.gates if among is None else among)
+        for gate in sorted(graph.overlapping(selector) if among is None else among)
         if gate in graph.gates and not graph.bit[gate] & upstream
         for other in graph.gates[gate]
         if other.spec.node_selector.overlaps(selector) and not _is_waiver(graph, other)

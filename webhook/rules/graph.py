@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from webhook.objects.selectors import Expression, Selector
 from webhook.objects.taints import Gate
 from webhook.rules import digraph
 from webhook.rules.rule import Rule
@@ -49,6 +50,7 @@ class Graph:
             name: rule for name, rule in self._live.items() if name not in self.leaving
         }
         self._trial: tuple[str, Graph] | None = None
+        self._overlapping: dict[tuple[Expression, ...], list[Gate]] = {}
         self._governing: dict[tuple[str | None, ...], tuple[Step, ...]] = {}
 
     def _unused_deletions(self) -> dict[str, Rule]:
@@ -193,6 +195,16 @@ class Graph:
             and other.spec.priority == rule.spec.priority
             and other.spec.node_selector.overlaps(rule.spec.node_selector)
         ]
+
+    def overlapping(self, selector: Selector) -> list[Gate]:
+        """The gates that a node which matches `selector` could be under."""
+        if selector.expressions not in self._overlapping:
+            self._overlapping[selector.expressions] = [
+                gate
+                for gate, rules in self.gates.items()
+                if any(each.spec.node_selector.overlaps(selector) for each in rules)
+            ]
+        return self._overlapping[selector.expressions]
 
     @cached_property
     def _order(self) -> list[Gate]:

@@ -10,19 +10,21 @@ from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.signals.ready_pods import Listing, ReadyPods
 
+_Index = dict[tuple[str, tuple[str, str] | None], list[DaemonSet]]
+"""The DaemonSets of a namespace that have a label, or with None all of them."""
+
 
 def resolved(graph: Graph, daemon_sets: Mapping[str, DaemonSet]) -> Graph:
     """`graph`, in which each selector has become the names that it stands for."""
-    by_namespace: dict[str, list[DaemonSet]] = {}
+    index: _Index = {}
     for _, each in sorted(daemon_sets.items()):
-        by_namespace.setdefault(each.metadata.namespace, []).append(each)
+        for label in (None, *(each.metadata.labels or {}).items()):
+            index.setdefault((each.metadata.namespace, label), []).append(each)
     selecting = [rule for rule in graph.in_force.values() if _selectors(rule)]
     changed = {}
     for name, rule in graph.rules.items():
         if not rule.defects and _selectors(rule):
-            rule = changed[name] = _with_members(
-                graph.enforcing(rule), rule, selecting, by_namespace
-            )
+            rule = changed[name] = _with_members(graph.enforcing(rule), rule, selecting, index)
         listed = (daemon_sets.get(each.key) for each in rule.spec.daemon_sets)
         if rule.go_signal and any(
             each and rule.go_signal in each.pod_spec.go_signals for each in listed
@@ -36,9 +38,7 @@ def _selectors(rule: Rule) -> list[tuple[str, Selector]]:
     return [(each.namespace, each.selector) for each in listings if each.selector is not None]
 
 
-def _with_members(
-    graph: Graph, rule: Rule, selecting: list[Rule], by_namespace: Mapping[str, list[DaemonSet]]
-) -> Rule:
+def _with_members(graph: Graph, rule: Rule, selecting: list[Rule], index: _Index) -> Rule:
     downstream = [
         each
         for other in selecting
@@ -65,9 +65,9 @@ def _with_members(
     def filled(listing: Listing) -> Listing:
         if (selector := listing.selector) is None:
             return listing
-        found = (
-            each for each in by_namespace.get(listing.namespace, ()) if is_member(selector, each)
-        )
+        labels = (None, *selector.match_labels.items())
+        candidates = min((index.get((listing.namespace, each), []) for each in labels), key=len)
+        found = (each for each in candidates if is_member(selector, each))
         return replace(listing, members=tuple(each.metadata.name for each in found))
 
     listings = tuple(map(filled, rule.spec.daemon_sets))
