@@ -21,7 +21,7 @@ from webhook.gates.tolerations import inject
 from webhook.objects.taints import untolerated
 from webhook.objects.wire import timestamp
 from webhook.rules.policy import PolicySpec
-from webhook.rules.validation import may_clash, validate_rule
+from webhook.rules.validation import clash_groups, validate_rule
 
 SELECTORS = [{"os": "linux"}, {"pool": "gpu"}, {"pool": "cpu"}, {"zone": "a"}]
 AGENTS = [f"agent{n}" for n in range(6)]
@@ -160,11 +160,11 @@ small_rules = st.builds(
 )
 
 
-@given(st.lists(small_rules, min_size=4, max_size=8, unique_by=lambda each: each.name))
+@given(st.lists(small_rules, min_size=4, max_size=8))
 def test_leaving_out_the_rules_that_cannot_clash_changes_no_verdict(rules):
-    gates, whole = may_clash(rules), graph()
+    group, whole = clash_groups(rules), graph()
     for each in rules:
-        part = graph(*(r for r in whole.rules.values() if {r.gate, each.gate} <= gates))
+        part = graph(*(r for r in whole.rules.values() if group[r.name] == group[each.name]))
         full, short = (
             validate_rule(each, g, g.with_rule(each), PolicySpec()) for g in (whole, part)
         )

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.builders import rule_doc
 from webhook.cli.main import main
 from webhook.offline import files, kubectl_yaml
+from webhook.rules.validation import MAX_RULES
 
 RULES = [rule_doc("a"), rule_doc("b", "a")]
 CLEAN = yaml.safe_dump_all(RULES, sort_keys=False)
@@ -165,3 +166,10 @@ def test_no_value_in_a_rule_breaks_check(field, value):
         main, ["check", "-f", "-"], json.dumps(rule), catch_exceptions=False
     )
     assert result.exit_code in (0, 1)
+
+
+def test_reading_stops_at_the_first_rule_past_the_limit(run):
+    rules = [rule_doc(f"r{n}") for n in (0, *range(MAX_RULES + 5))]
+    result = run("check", "-f", "-", stdin="\n".join(map(json.dumps, rules)) + "\n{broken")
+    assert (result.exit_code, len(result.stderr.splitlines())) == (2, 1)
+    assert f'(document 1002): rule "r{MAX_RULES}" is past the limit of 1000 rules' in result.stderr

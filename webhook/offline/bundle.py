@@ -1,6 +1,6 @@
 """Admission without a cluster: what would become of some manifests, applied to an empty one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from operator import getitem
@@ -125,26 +125,27 @@ class Bundle:
 
     def _admit_rules(self, rules: list[_ReadRule], daemon_sets: Mapping[str, DaemonSet]) -> None:
         """Each is judged against only the rules that it can clash with, to stay linear."""
-        gates = validation.may_clash([each.rule for each in rules])
-        alone = contested = self.graph
-        whole = self.drawable = resolved(Graph(self.readable.values(), alone.now), daemon_sets)
+        group_of = validation.clash_groups([each.rule for each in rules])
+        groups = dict.fromkeys(group_of.values(), self.graph)
+        now = self.graph.now
+        whole = self.drawable = resolved(Graph(self.readable.values(), now), daemon_sets)
         # Admission completes the others as they are created.
         left = {
             key: each for key, each in daemon_sets.items() if not tolerations.injects(whole, key)
         }
-        around = Surroundings(self.policy, left, whole)
         admitted: dict[str, Rule] = {}
         for place, rule, violations in rules:
-            if (outcome := validation.over_limit(rule.name, admitted)) is None:
-                before = contested if rule.gate in gates else alone
-                after = before.with_rule(rule)
-                outcome = review_rule(rule, before, after, around)
-                if not outcome.faults:
-                    admitted[rule.name] = rule
-                    contested = after if rule.gate in gates else contested
+            before = groups[group_of[rule.name]]
+            after = before.with_rule(rule)
+            near = (
+                {key: left[key] for key in _listed_near(whole, rule) if key in left} if left else {}
+            )
+            outcome = review_rule(rule, before, after, Surroundings(self.policy, near, whole))
+            if not outcome.faults:
+                admitted[rule.name], groups[group_of[rule.name]] = rule, after
             own = (each for each in outcome.faults if not _echoes(each, rule, violations))
             self._note(place, outcome._replace(faults=tuple(own)))
-        self.graph = resolved(Graph(admitted.values(), alone.now), daemon_sets)
+        self.graph = resolved(Graph(admitted.values(), now), daemon_sets)
 
     def _read_daemon_sets(self, documents: list[Document]) -> dict[str, DaemonSet]:
         found = []
@@ -207,6 +208,13 @@ class Bundle:
         # Copied on the way down, as YAML anchors let documents share parts.
         template = {**content["spec"]["template"], "spec": {**pod, "tolerations": complete}}
         return {**content, "spec": {**content["spec"], "template": template}}
+
+
+def _listed_near(graph: Graph, rule: Rule) -> Iterator[str]:
+    """The DaemonSets that work for `rule`, or on nodes that it could hold."""
+    gates = graph.overlapping(rule.spec.node_selector)
+    for each in (graph.rules.get(rule.name, rule), *(r for g in gates for r in graph.gates[g])):
+        yield from (listing.key for listing in each.spec.daemon_sets)
 
 
 def _echoes(fault: Fault, rule: Rule, violations: list[Violation]) -> bool:

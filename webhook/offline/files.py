@@ -12,10 +12,12 @@ import yaml
 
 from webhook import MANIFESTS
 from webhook.messages.wording import quoted
+from webhook.objects import names
 from webhook.offline.bundle import Bundle
 from webhook.offline.documents import BadInput, Document, Place, unwrapped
 from webhook.offline.kubectl_yaml import MAX_DEPTH, TOO_DEEP, Reader
 from webhook.offline.schema import Schema
+from webhook.rules import validation
 
 MAX_BYTES = 64 * 2**20
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -26,11 +28,24 @@ _NOT_SPACE = re.compile(r"\S")
 def load(paths: Iterable[str], namespace: str) -> Bundle:
     definitions = [each.content for each in read([str(MANIFESTS / "chart" / "definitions")])]
     schemas = {each["spec"]["names"]["kind"]: Schema(each) for each in definitions}
-    return Bundle(read(paths), schemas, namespace, time.time())
+    documents = list(_within_the_rule_limit(read(paths)))
+    if not documents:
+        raise BadInput("the input holds no Kubernetes object.")
+    return Bundle(documents, schemas, namespace, time.time())
 
 
-def read(paths: Iterable[str]) -> list[Document]:
-    documents: list[Document] = []
+def _within_the_rule_limit(documents: Iterable[Document]) -> Iterator[Document]:
+    """Stops the reading at the first rule too many, as no verdict on the rest could help."""
+    rules: set[str] = set()
+    for document in documents:
+        if document.kind == names.RULE_KIND:
+            rules.add(document.name)
+            if len(rules) > validation.MAX_RULES:
+                raise BadInput(f"{document.place}: {validation.too_many(document.name)}")
+        yield document
+
+
+def read(paths: Iterable[str]) -> Iterator[Document]:
     reader, left = Reader(), MAX_BYTES
     for path in dict.fromkeys(file for each in paths for file in _files(each)):
         name = "standard input" if path == "-" else path
@@ -42,7 +57,7 @@ def read(paths: Iterable[str]) -> list[Document]:
             text = _Decoder(data).text
             for number, (line, content) in enumerate(_parse(text, reader), 1):
                 if content is not None:
-                    documents += unwrapped(Place(name, number, line), content)
+                    yield from unwrapped(Place(name, number, line), content)
         except OSError as error:
             raise BadInput(f"{name}: {error.strerror}.") from error
         except yaml.reader.ReaderError as error:
@@ -58,9 +73,6 @@ def read(paths: Iterable[str]) -> list[Document]:
             raise BadInput(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from error
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             raise BadInput(f"{name}: cannot be read: {str(error).splitlines()[0]}.") from error
-    if not documents:
-        raise BadInput("the input holds no Kubernetes object.")
-    return documents
 
 
 class _Decoder(yaml.reader.Reader):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from webhook.messages.fault import Fault, Outcome
 from webhook.messages.wording import listing, quoted
 from webhook.objects import syntax
-from webhook.objects.taints import Gate
+from webhook.rules import digraph
 from webhook.rules.graph import Graph
 from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import RUN_LAST, Rule
@@ -20,8 +20,8 @@ Clash = tuple[Fault, list[str]]
 def validate_rule(rule: Rule, before: Graph, after: Graph, policy: PolicySpec) -> Outcome:
     """`after` is `before` with `rule` written."""
     old = before.rules.get(rule.name)
-    if refusal := over_limit(rule.name, before.rules):
-        return refusal
+    if old is None and len(before.rules) >= MAX_RULES:
+        return Outcome((too_many(rule.name),))
     known = {*_own_faults(old), *policy.violations(old)} if old else set()
 
     def fresh(faults: Iterator[Fault]) -> list[Fault]:
@@ -47,20 +47,21 @@ def subject(name: str) -> str:
     return f"rule {quoted(name)}"
 
 
-def over_limit(name: str, stored: Collection[str]) -> Outcome | None:
-    if name in stored or len(stored) < MAX_RULES:
-        return None
+def too_many(name: str) -> Fault:
     cause = f"is past the limit of {MAX_RULES} rules"
-    return Outcome((Fault("", cause, "Delete or merge some first.", subject(name)),))
+    return Fault("", cause, "Delete or merge some first.", subject(name))
 
 
-def may_clash(rules: list[Rule]) -> set[Gate]:
-    """The only gates at which any of `rules`, written in any order, can fault another."""
-    whole = Graph((rule.enforced() for rule in rules), now=0)
-    if len(whole.rules) < len(rules):
-        return {rule.gate for rule in rules}
-    shared = {gate for gate, members in whole.gates.items() if len(members) > 1}
-    return shared | {rule.gate for rule in whole.rules_on_cycles}
+def clash_groups(rules: Collection[Rule]) -> dict[str, int]:
+    """A number for each name. However `rules` are written, only those of one number can clash.
+
+    They are those that share a gate or could lie on one cycle, in any of their definitions.
+    """
+    edges: dict[str, list[str]] = {key: [] for rule in rules for key in (rule.name, rule.gate)}
+    for rule in rules:
+        edges[rule.gate].append(rule.name)
+        edges[rule.name] += [rule.gate, *(name for name in rule.dependencies if name in edges)]
+    return digraph.components(edges)
 
 
 def _own_faults(rule: Rule) -> Iterator[Fault]:
