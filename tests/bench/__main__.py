@@ -2,16 +2,15 @@
 
 import argparse
 import json
+from importlib import import_module
 from pathlib import Path
 
 import uvloop
 
-from tests.bench import admission, commands, footprint, latency, peer, release
-
-GROUPS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (release, latency, admission, footprint, commands, peer)
-}
+GROUPS = (
+    *("release", "joining", "real_node", "latency", "edits", "agents", "statuses"),
+    *("memory", "admission", "files", "commands", "peer"),
+)
 
 
 def numbers(text):
@@ -24,8 +23,9 @@ def absolute(text):
 
 async def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
     parser.add_argument("--rounds", type=int, default=3, help="for the rows that take a median")
+    parser.add_argument("--scale", type=float, default=1, help="0.02 tries everything out quickly")
     parser.add_argument("--nrc", type=absolute, help="a node-readiness-controller binary")
     parser.add_argument("--nrc-crd", type=absolute, help="its CRD file")
     parser.add_argument("--nrc-workers", type=numbers, default=[1, 50], help="1 is its default")
@@ -35,9 +35,10 @@ async def main():
     options = parser.parse_args()
     if bool(options.nrc) != bool(options.nrc_crd):
         parser.error("--nrc and --nrc-crd go together")
+    options.size = lambda count: max(3, round(count * options.scale))
     rows = []
     for group in options.only:
-        async for row in GROUPS[group].rows(options):
+        async for row in import_module(f"tests.bench.{group}").rows(options):
             print(row, flush=True)
             rows.append(row._asdict())
             if options.json:

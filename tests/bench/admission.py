@@ -12,14 +12,13 @@ from statistics import mean, median
 import msgspec
 
 from certs.issue import new_ca, new_serving
-from tests.bench import release, rig
-from tests.builders import bootstrap_doc, daemon_set_doc, rule_doc
+from tests.bench import fleet, release, rig
+from tests.builders import WILDCARD, bootstrap_doc, rule_doc
 from tests.scrape import api_metrics, total, webhook_calls
 from webhook.cluster import paths
+from webhook.sandbox.kubelets import as_kubelet
 from webhook.sandbox.processes import until
 
-CREATES = 1000
-TURN = 25
 LOAD_SECONDS = 0.5
 TEN_RULES = [
     bootstrap_doc(f"r{n}", *([f"r{n // 2}"] if n else []), select={"pool": "new"})
@@ -64,16 +63,12 @@ async def empty_webhook(plane):
     yield host, process
 
 
-async def creates(plane, node_names, going=lambda: True):
-    samples = []
-    for name in node_names:
-        document = rig.realistic(name, pool="new")
+async def creates(plane, count):
+    for name in fleet.names(count, "new"):
+        document = fleet.realistic(name, pool="new")
         began = time.perf_counter()
-        await rig.register(plane, document)
-        samples.append((time.perf_counter() - began) * 1000)
-        if not going():
-            break
-    return samples
+        await plane.client.request("POST", paths.NODES, document, headers=as_kubelet(name))
+        yield (time.perf_counter() - began) * 1000
 
 
 async def assert_reviewed(plane, count):
@@ -89,9 +84,9 @@ async def reviews_a_second(host, expected):
     head = b"POST /nodes HTTP/1.1\r\nHost: bench\r\nContent-Length: %d\r\n\r\n"
     reviews = [
         msgspec.json.encode(
-            {"request": {"uid": n, "operation": "CREATE", "object": rig.realistic(n, "new")}}
+            {"request": {"uid": n, "operation": "CREATE", "object": fleet.realistic(n, "new")}}
         )
-        for n in rig.names(500)
+        for n in fleet.names(500)
     ]
     requests, answered = [head % len(each) + each for each in reviews], 0
 
@@ -104,46 +99,41 @@ async def reviews_a_second(host, expected):
             answered += 1
         writer.transport.abort()
 
-    ends = time.perf_counter() + LOAD_SECONDS
-    await rig.each(range(rig.CONCURRENCY), load)
-    return answered / LOAD_SECONDS
+    for _ in range(10):
+        answered, ends = 0, time.perf_counter() + LOAD_SECONDS
+        await fleet.each(range(fleet.CONCURRENCY), load)
+        yield answered / LOAD_SECONDS
 
 
-async def one_round():
-    """The two sides take turns, as a machine's speed drifts."""
+async def one_round(count):
     async with (
         rig.bare() as other,
         empty_webhook(other) as (host, helper),
         rig.bare() as plane,
         rig.serving(plane, TEN_RULES) as replica,
     ):
-        await rig.counted(plane, "r9", selected=0)
-        ours, empty, rates = [], [], []
-        for turn in range(CREATES // TURN):
-            with rig.frozen(plane.api_server, replica.process):
-                empty += await creates(other, rig.names(TURN, f"turn{turn}"))
-            with rig.frozen(other.api_server, helper):
-                ours += await creates(plane, rig.names(TURN, f"turn{turn}"))
+        ours, empty = [plane.api_server, replica.process], [other.api_server, helper]
+        times = await rig.in_turns((ours, creates(plane, count)), (empty, creates(other, count)))
         for each in (other, plane):
-            await assert_reviewed(each, CREATES)
-        await rig.events_sent(plane, CREATES)
-        for _ in range(10):
-            empty_rate = await reviews_a_second(host, b'"allowed":true')
-            rates.append((await reviews_a_second(replica.host, b'"patch":'), empty_rate))
-    rate = tuple(map(mean, zip(*rates, strict=True)))
-    return (median(ours), median(empty)), (rig.p99(ours), rig.p99(empty)), rate
+            await assert_reviewed(each, count)
+        await rig.events_sent(plane, count)
+        rates = await rig.in_turns(
+            (ours, reviews_a_second(replica.host, b'"patch":')),
+            (empty, reviews_a_second(host, b'"allowed":true')),
+        )
+    return tuple(map(median, times)), tuple(map(rig.p99, times)), tuple(map(mean, rates))
 
 
-async def during_a_release():
-    async with release.held_fleet(5000) as (plane, _):
-        for rule in TEN_RULES:
-            await plane.client.save(paths.RULES, rule)
-        await rig.counted(plane, "r9", selected=0)
-        await release.open_gates(plane)
-        released = asyncio.create_task(rig.counted(plane, "c", ready=5000))
-        samples = await creates(plane, rig.names(CREATES, "new"), going=lambda: not released.done())
+async def during_a_release(count):
+    async with release.held_fleet(count, TEN_RULES) as (plane, _):
+        released = asyncio.create_task(release.changed(plane, count, release.open_gates(plane)))
+        samples = []
+        async for sample in creates(plane, count):
+            samples.append(sample)
+            if released.done():
+                break
         await released
-        await assert_reviewed(plane, 5000 + len(samples))
+        await assert_reviewed(plane, count + len(samples))
         return samples
 
 
@@ -155,15 +145,11 @@ async def validation(count):
             f"r{n}", *{f"r{n // 2}", f"r{n // 3}"} - {f"r{n}"}, agents=[f"agent-{n % 20}"]
         )
 
-    async with rig.bare() as plane, rig.serving(plane):
-        await plane.kubectl("create", "namespace", "agents")
-        await rig.populate(plane, rig.names(10))
+    async with rig.bare() as plane, rig.serving(plane, map(rule, range(count))) as replica:
+        await fleet.populate(plane, fleet.names(10))
         for n in range(20):
-            daemon_set = daemon_set_doc(f"agent-{n}", {"operator": "Exists"})
-            await plane.client.save(paths.within(paths.DAEMON_SETS, "agents"), daemon_set)
-        for n in range(count):
-            await plane.client.save(paths.RULES, rule(n))
-        await rig.idle(plane.api_server)
+            await fleet.add_daemon_set(plane, f"agent-{n}", WILDCARD)
+        await rig.settled(replica)
         samples = []
         for n in range(count, count + 50):
             began = time.perf_counter()
@@ -173,18 +159,14 @@ async def validation(count):
 
 
 async def rows(options):
-    rounds = [await one_round() for _ in range(options.rounds)]
+    rounds = [await one_round(options.size(1000)) for _ in range(options.rounds)]
     medians, tails, rates = zip(*rounds, strict=True)
     yield rig.middle("Node CREATE with 10 rules, median", "ms", medians, "<= 1.35x")
     yield rig.middle("Node CREATE with 10 rules, p99", "ms", tails)
     yield rig.middle("Reviews a second", "/s", rates, ">= 0.5x")
-    busy = await during_a_release()
+    busy = await during_a_release(count := options.size(5000))
     note = f"median {median(busy):.0f} ms, {len(busy)} samples"
-    yield rig.Row("Node CREATE while releasing 5,000, p99", "ms", rig.p99(busy), note=note)
-    yield rig.Row(
-        "Validate among 500 rules, against 50",
-        "ms",
-        await validation(500),
-        await validation(50),
-        "<= 10x",
-    )
+    yield rig.Row(f"Node CREATE while releasing {count:,}, p99", "ms", rig.p99(busy), note=note)
+    many, few = options.size(500), options.size(50)
+    work = f"Validate among {many} rules, against {few}"
+    yield rig.Row(work, "ms", await validation(many), await validation(few), "<= 10x")

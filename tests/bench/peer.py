@@ -5,7 +5,7 @@ import time
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from tests.bench import rig
+from tests.bench import fleet, rig
 from tests.builders import gate, rule_doc, taint
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError
@@ -36,7 +36,7 @@ async def ours(plane):
 async def measure(count, controller, patience):
     """The seconds that it took, and how many nodes were still held when patience ran out."""
     async with rig.bare() as plane, controller(plane) as process:
-        await rig.populate(plane, rig.names(count), taints=[taint("a")], a="False")
+        await fleet.populate(plane, fleet.names(count), taints=[taint("a")], a="False")
         held, freed = set(), asyncio.Event()
 
         def changed(_, node):
@@ -60,7 +60,7 @@ async def measure(count, controller, patience):
             began = time.perf_counter()
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience):
-                    await rig.each(rig.names(count), lambda name: report(plane, name))
+                    await fleet.each(fleet.names(count), lambda name: report(plane, name))
                     await freed.wait()
             return time.perf_counter() - began, len(held)
         finally:
@@ -79,7 +79,7 @@ async def report(plane, name):
 
 
 async def rows(options):
-    for count in options.nrc_nodes:
+    for count in map(options.size, options.nrc_nodes):
         seconds, left = await measure(count, ours, options.nrc_patience)
         assert not left
         work = f"Release {count:,} nodes, 1 gate"

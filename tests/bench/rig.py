@@ -1,26 +1,25 @@
-"""What the benchmarks share: a quiet control plane, realistic nodes and a stopwatch."""
+"""What the benchmarks share: a quiet control plane, a replica on it, and ways to measure them."""
 
 import asyncio
-import hashlib
+import itertools
 import signal
 import statistics
 import sys
 import time
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.builders import node_doc
+from tests.bench import fleet
 from tests.scrape import api_metrics, total
+from webhook import MANIFESTS
 from webhook.cluster import paths
+from webhook.objects.names import APP, NAMESPACE
 from webhook.sandbox.binaries import locate
 from webhook.sandbox.controlplane import control_plane
-from webhook.sandbox.kubelets import as_kubelet, condition
 from webhook.sandbox.processes import until
 from webhook.sandbox.product import installed
 
-CONCURRENCY = 16
-TURN_SECONDS = 0.1
 ROOT = Path(__file__).parents[2]
 
 
@@ -47,89 +46,80 @@ def middle(work, unit, pairs, goal="", note=""):
     return Row(work, unit, *pairs[len(pairs) // 2], goal, f"rounds {spread}; {note}".strip("; "))
 
 
-def realistic(name, pool="gpu", taints=(), **conditions):
-    """About 7 KB once stored, as on a cloud provider: most of it labels, images and fields."""
-    digest = hashlib.sha256(name.encode()).hexdigest()
-    labels = {
-        "pool": pool,
-        "kubernetes.io/arch": "amd64",
-        "beta.kubernetes.io/arch": "amd64",
-        "beta.kubernetes.io/os": "linux",
-        "node.kubernetes.io/instance-type": "g5.12xlarge",
-        "topology.kubernetes.io/region": "region-1",
-        "topology.kubernetes.io/zone": f"region-1{'abc'[int(digest[0], 16) % 3]}",
-        "example.com/instance-id": digest[:17],
-        **{f"feature.example.com/cpu-flag-{n}": "true" for n in range(10)},
-    }
-    annotations = {"csi.volume.kubernetes.io/nodeid": f'{{"disk.example.com":"{digest[:17]}"}}'}
-    node = node_doc(name, labels, taints, annotations)
-    pressures = dict.fromkeys(("MemoryPressure", "DiskPressure", "PIDPressure"), "False")
-    node["spec"]["providerID"] = f"example:///{digest[:17]}"
-    node["status"]["conditions"] += [
-        {**condition(kind, status), "reason": f"Reported{kind}", "message": f"{kind} is {status}"}
-        for kind, status in (pressures | conditions).items()
-    ]
-    node["status"] |= {
-        "addresses": [{"type": "Hostname", "address": name}],
-        "nodeInfo": {"machineID": digest[:32], "bootID": digest[32:], "kubeletVersion": "v1.34.3"},
-        "images": [
-            {
-                "names": [f"example.com/app-{n}@sha256:{digest}", f"example.com/app-{n}:v1"],
-                "sizeBytes": 10**8,
-            }
-            for n in range(16)
-        ],
-    }
-    return node
-
-
-def names(count, prefix="node"):
-    return [f"{prefix}-{n:05}" for n in range(count)]
-
-
-async def each(items, job):
-    remaining = iter(items)
-
-    async def worker():
-        for item in remaining:
-            await job(item)
-
-    await asyncio.gather(*(worker() for _ in range(CONCURRENCY)))
-
-
-async def register(plane, document):
-    headers = as_kubelet(document["metadata"]["name"])
-    return await plane.client.request("POST", paths.NODES, document, headers=headers)
-
-
-async def populate(plane, node_names, **fields):
-    await each(node_names, lambda name: register(plane, realistic(name, **fields)))
-
-
 @asynccontextmanager
-async def bare():
-    """No scheduler and no controllers, which would only add the same noise to both sides."""
-    async with control_plane(await locate(), controllers=()) as plane:
+async def bare(controllers=()):
+    """With no `controllers` there is no scheduler either, which would only add noise."""
+    async with control_plane(await locate(), controllers) as plane:
+        await plane.client.save("/api/v1/namespaces", {"metadata": {"name": "agents"}})
         yield plane
 
 
 @asynccontextmanager
-async def serving(plane, rules=()):
-    """One replica, bound to the Service's address so that no balancer is measured."""
+async def installed_with(plane, rules):
+    """The rules are stored first, as the webhook would refuse them with no replica running."""
+    await plane.kubectl("apply", "-f", MANIFESTS / "chart" / "definitions")
+    await plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    await fleet.each(rules, lambda rule: plane.client.save(paths.RULES, rule))
     async with installed(plane) as product:
-        replica = product.launch(host=product.service_ip)
-        await product.scale_up(1)
-        for rule in rules:
-            await plane.client.save(paths.RULES, rule)
-        # After a change of rules the leader opens Ready nodes itself, which is not what is timed.
-        await idle(replica.process)
-        await idle(replica.process)
-        yield replica
+        yield product
+
+
+async def start(plane, product):
+    """One replica, bound to the Service's address so that no balancer is measured."""
+    for replica in product.replicas:
+        replica.process.kill()
+        await plane.client.request("DELETE", paths.own(paths.LEASES, NAMESPACE))
+    replica = product.launch(host=product.service_ip)
+    await product.scale_up(1)
+
+    async def has_backstop():
+        policy = await plane.client.get(paths.of(paths.ADMISSION_POLICIES, APP))
+        return "firstOpening" in str(policy["spec"].get("variables"))
+
+    await until(has_backstop, "the backstop")
+    await settled(replica)
+    return replica
+
+
+@asynccontextmanager
+async def serving(plane, rules=()):
+    async with installed_with(plane, rules) as product:
+        yield await start(plane, product)
+
+
+async def settled(replica):
+    """Wait until the leader has checked every node, and has no write left to make."""
+    spell = 0
+
+    async def done():
+        nonlocal spell
+        await asyncio.sleep(0.7)
+        replica.process.require_running()
+        text = (await replica.ask("/metrics"))[1]
+        swept = total(text, "node_readiness_sweep_complete")
+        spell = spell + 1 if swept and not total(text, "node_readiness_pending_work") else 0
+        # Longer than a status waits for its turn, and than the leader waits to open nodes.
+        return spell == 4
+
+    await until(done, "the leader to finish its work", 600)
 
 
 def helper(plane, name, *arguments):
     command = [sys.executable, "-m", "tests.bench.baselines", name, *arguments]
     return plane.spawn(name, command, KUBECONFIG=str(plane.kubeconfig), PYTHONPATH=str(ROOT))
+
+
+async def edit(plane, rule, **spec):
+    await plane.client.patch(paths.of(paths.RULES, rule), {"spec": spec})
+
+
+async def keep_editing(plane, rules):
+    """Twice a second, and each edit has every node checked again."""
+    clock = asyncio.get_running_loop().time
+    for seconds, rule in enumerate(itertools.cycle(rules), 1000):
+        began = clock()
+        await edit(plane, rule, deadlineSeconds=seconds)
+        await asyncio.sleep(began + 0.5 - clock())
 
 
 async def counted(plane, rule, **expected):
@@ -154,42 +144,44 @@ async def events_sent(plane, count):
     await until(sent, f"{count} Events", 300)
 
 
-@contextmanager
-def frozen(*processes):
-    for process in processes:
-        process.send(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        for process in processes:
-            process.send(signal.SIGCONT)
-
-
-@contextmanager
-def thawed(*processes):
-    for process in processes:
-        process.send(signal.SIGCONT)
-    yield
-    for process in processes:
-        process.send(signal.SIGSTOP)
-
-
-async def in_turns(*sides):
-    """The seconds that each (processes, job) takes, with the other sides' processes frozen.
+async def in_turns(*sides, seconds=0.1):
+    """The samples of each (processes, async generator), with the other sides' processes frozen.
 
     A shared machine's speed drifts by a third within seconds. Short turns give all the same share.
     """
-    tasks, seconds = [asyncio.create_task(job) for _, job in sides], [0.0] * len(sides)
-    with frozen(*(process for processes, _ in sides for process in processes)):
-        while not all(task.done() for task in tasks):
-            for n, (processes, _) in enumerate(sides):
-                if not tasks[n].done():
-                    began = time.perf_counter()
-                    with thawed(*processes):
-                        await asyncio.wait([tasks[n]], timeout=TURN_SECONDS)
-                    seconds[n] += time.perf_counter() - began
-    await asyncio.gather(*tasks)
-    return seconds
+    samples, running = [[] for _ in sides], dict(enumerate(sides))
+    everything = [process for processes, _ in sides for process in processes]
+    _send(signal.SIGSTOP, everything)
+    try:
+        while running:
+            for n, (processes, sampler) in list(running.items()):
+                _send(signal.SIGCONT, processes)
+                ends = time.perf_counter() + seconds
+                async for sample in sampler:
+                    samples[n].append(sample)
+                    if time.perf_counter() >= ends:
+                        break
+                else:
+                    del running[n]
+                _send(signal.SIGSTOP, processes)
+    finally:
+        _send(signal.SIGCONT, everything)
+    return samples
+
+
+def _send(number, processes):
+    for process in processes:
+        process.send(number)
+
+
+async def slices(job):
+    """Makes a sampler of one long job. The samples add up to the seconds that it took."""
+    task = asyncio.create_task(job)
+    while not task.done():
+        began = time.perf_counter()
+        await asyncio.wait([task], timeout=0.05)
+        yield time.perf_counter() - began
+    await task
 
 
 def cpu_seconds(process):
@@ -197,13 +189,14 @@ def cpu_seconds(process):
     return (int(fields[11]) + int(fields[12])) / 100
 
 
-def peak_mib(process):
+def mib(process, field="VmHWM"):
+    """Its peak resident size, or with VmRSS its present one."""
     lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
 def p99(samples):
-    return statistics.quantiles(samples, n=100)[98]
+    return statistics.quantiles(samples, n=100, method="inclusive")[98]
 
 
 async def idle(*processes, seconds=300):

@@ -1,0 +1,99 @@
+"""`check` and `render` on inputs of several shapes, at a tenth of the limits and at the limits."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.bench import fleet, rig
+from tests.builders import daemon_set_doc, pod_doc, rule_doc
+from webhook.offline import kubectl_yaml
+
+
+def in_pool(n, **spec):
+    """Pools of ten rules, each a chain."""
+    return rule_doc(f"r{n}", *[f"r{n - 1}"] * bool(n % 10), select={"pool": f"p{n // 10}"}, **spec)
+
+
+def mixed(rules):
+    """Each rule has a DaemonSet and eight pods."""
+    for n in range(rules):
+        yield in_pool(n, agents=[f"a{n}"])
+        yield daemon_set_doc(f"a{n}")
+        yield from (pod_doc(f"p{n}-{each}") for each in range(8))
+
+
+def redefined(rules):
+    """Each rule is defined ten times."""
+    return (in_pool(n, deadlineSeconds=60 + turn) for turn in range(10) for n in range(rules))
+
+
+def selectors(rules):
+    """Each rule selects ten DaemonSets, all in one namespace."""
+    for n in range(rules):
+        labels = {"team": f"t{n}"}
+        yield in_pool(n, daemonSets=[{"namespace": "agents", "selector": {"matchLabels": labels}}])
+        for each in range(10):
+            agent = daemon_set_doc(f"a{n}-{each}")
+            agent["metadata"]["labels"] = labels
+            yield agent
+
+
+def dry_runs(rules):
+    """Half are in dry run, and each has a DaemonSet that gets no tolerations from us."""
+    for n in range(rules):
+        listing = {"namespace": "agents", "name": f"a{n}", "injectTolerations": False}
+        yield in_pool(n, daemonSets=[listing], dryRun=bool(n % 2))
+        yield daemon_set_doc(f"a{n}")
+
+
+def one_chain(rules):
+    """Each rule depends on the 64 before it."""
+    return (rule_doc(f"r{n}", *(f"r{m}" for m in range(max(0, n - 64), n))) for n in range(rules))
+
+
+def one_taint(rules):
+    """Each rule has a pool of its own, and all have the same taint."""
+    return (rule_doc(f"r{n}", key="shared", select={"pool": f"p{n}"}) for n in range(rules))
+
+
+def large(rules):
+    """Pods, 63 MiB of them for 1,000 rules."""
+    yield from map(in_pool, range(rules))
+    owner = {"metadata": {"name": "agent", "uid": "uid"}}
+    size = len(kubectl_yaml.dump([fleet.agent_pod(owner, "node-00000")]))
+    yield from (fleet.agent_pod(owner, name) for name in fleet.names(rules * 65_700 // size))
+
+
+def too_many(rules):
+    """It is refused."""
+    return map(in_pool, range(max(rules * 100, 1001)))
+
+
+SHAPES = (mixed, redefined, selectors, dry_runs, one_chain, one_taint, large, too_many)
+
+
+def usage(command, file, code):
+    arguments = [sys.executable, "-m", "webhook", command, "-f", file]
+    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
+        _, status, used = os.wait4(child.pid, 0)
+    assert os.waitstatus_to_exitcode(status) == code, (command, file)
+    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+
+
+async def rows(options):
+    sizes = options.size(1000), options.size(100)
+    with tempfile.TemporaryDirectory() as folder:
+        for shape in SHAPES:
+            files = [Path(folder, f"{shape.__name__}-{rules}.yaml") for rules in sizes]
+            for file, rules in zip(files, sizes, strict=True):
+                with file.open("w") as out:
+                    # One at a time, as a child's peak memory starts from its parent's.
+                    out.writelines(kubectl_yaml.dump([each]) for each in shape(rules))
+            for command in ("check", "render"):
+                code = 2 if shape is too_many else 0
+                (full, peak), (tenth, _) = (usage(command, file, code) for file in files)
+                work = f"{command}, {shape.__name__}, against a tenth of it"
+                note = f"{files[0].stat().st_size / 2**20:.1f} MiB of input; peak {peak:.0f} MiB"
+                yield rig.Row(work, "CPU s", full, tenth, "<= 10x", note)
