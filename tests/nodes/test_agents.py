@@ -1,7 +1,7 @@
 """A new rule leaves the agents that are running alone."""
 
 from tests.builders import daemon_set_doc, rule_doc, toleration
-from tests.nodes.cluster import BUSYBOX, eventually
+from tests.nodes.cluster import eventually
 from webhook.cluster import paths
 from webhook.objects.names import CARRIED_LABEL
 

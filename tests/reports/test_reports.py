@@ -22,8 +22,9 @@ from tests.builders import (
 from webhook.cli import explain, status
 from webhook.gates.subject import no_room
 from webhook.objects.pod import Pod
+from webhook.reports.checks import Check, rollout_check
 from webhook.reports.explanation import explanation
-from webhook.reports.fleet_health import Check, fleet_report, rollout_check
+from webhook.reports.fleet_health import fleet_report
 from webhook.sandbox.processes import free_ports
 
 RULES = [
@@ -73,7 +74,7 @@ def test_status(golden):
         Check("leader", False, "none, so no node is released."),
         rollout_check(KNOWN, []),
     ]
-    report = fleet_report(fleet, checks, LATER.now)
+    report = fleet_report(fleet, checks, LATER.now, backstop_on=True)
     assert not report.healthy
     golden("status.txt", printed(lambda out: out.print(status.view(report))))
 

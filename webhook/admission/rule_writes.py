@@ -82,7 +82,8 @@ class RuleWriteSerializer:
             drafts = _drafts(pending, read)
             before = Graph([*read.rules.values(), *(e.rule(n) for n, e in drafts.items())], now)
             after = before.with_rule(rule)
-            around = Surroundings(self._caches.policy, self._caches.daemon_sets.items)
+            known = self._caches.daemon_sets.items
+            around = Surroundings(self._caches.policy, known, known)
             outcome = review_rule(rule, before, after, around)
             if unsettled := sorted(
                 each.name for name, each in drafts.items() if {name, each.name} & outcome.involved

@@ -10,7 +10,7 @@ from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.snapshot import completed
-from webhook.fleet.preview import Preview
+from webhook.fleet.preview import Preview, reach_warnings
 from webhook.messages.fault import Fault
 from webhook.messages.wording import quoted
 from webhook.objects.pod import by_daemon_set
@@ -47,6 +47,9 @@ async def admit_rule(
     if rule.spec.dry_run and rule.name in before.in_force:
         # It hands its nodes to any other rule of its gate.
         foreseen += await _foresee(client, caches, rule, after, began)
+    old = before.rules.get(rule.name)
+    if not (old and old.spec.node_selector == rule.spec.node_selector):
+        foreseen += reach_warnings(rule, caches.nodes.items.values())
     return Answer(warnings=[*outcome.warnings, *foreseen])
 
 

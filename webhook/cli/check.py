@@ -10,9 +10,10 @@ from webhook.messages.wording import counted
 
 @click.command(epilog="Example: helm template ./chart | readiness check -f -")
 @files_option()
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @default_namespace_option
 @output_option()
-def check(paths: tuple[str, ...], namespace: str, output: str) -> None:
+def check(paths: tuple[str, ...], strict: bool, namespace: str, output: str) -> None:
     """Give admission's verdict on files, with no cluster."""
     bundle = findings.judge(paths, namespace)
     found = bundle.findings
@@ -29,5 +30,5 @@ def check(paths: tuple[str, ...], namespace: str, output: str) -> None:
             f"Checked {counted(len(bundle.documents), 'object')}: "
             f"{counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}."
         )
-    if errors:
+    if errors or (strict and found):
         sys.exit(REFUSED)

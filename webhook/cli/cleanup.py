@@ -1,12 +1,12 @@
-import sys
 from functools import partial
 
 import click
 from rich.progress import Progress
 
-from webhook.cli.options import REFUSED, Failure, cluster_options, namespace_option
-from webhook.cli.remote import find_target, on_target
-from webhook.cli.terminal import console, text
+from webhook.cli.consent import announced_target, consent_options, obtain_consent
+from webhook.cli.options import Failure, cluster_options, namespace_option
+from webhook.cli.remote import on_target
+from webhook.cli.terminal import console
 from webhook.cluster.client import Client
 from webhook.gates import plan
 from webhook.messages.wording import counted
@@ -14,37 +14,22 @@ from webhook.operations.cleanup import StillRunning, Traces, find_traces, remove
 
 
 @click.command(epilog="Rules, the policy and DaemonSets stay. To start again, apply the manifests.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-@click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
+@consent_options
 @namespace_option
 @cluster_options
 def cleanup(
     yes: bool, dry_run: bool, namespace: str, kubeconfig: str | None, context: str | None
 ) -> None:
     """Stop the server, and release every node and pod."""
-    out = console()
-    # Chosen once, so that a switch of context while the question is open does not redirect us.
-    target = find_target(kubeconfig, context)
-    out.print(text((f"Using {target}", "bold")), soft_wrap=True)
-    for line in preview(on_target(target, find_traces), namespace):
-        out.print(text(line))
-    if dry_run:
-        out.print("This was a dry run, so nothing was changed.")
-        return
-    try:
-        confirmed = yes or click.confirm("Go ahead?", err=True)
-    except click.Abort:
-        raise Failure("no answer, so nothing was changed. Pass --yes to go ahead.") from None
-    if not confirmed:
-        out.print("Nothing was changed.")
-        sys.exit(REFUSED)
+    target = announced_target(kubeconfig, context)
+    obtain_consent(preview(on_target(target, find_traces), namespace), yes, dry_run)
     total, failures = on_target(target, partial(_clean, namespace))
     if failures:
         shown = "\n".join(failures[:10])
         raise Failure(
             f"could not clean {counted(len(failures), 'object')}. Run this again.\n{shown}"
         )
-    out.print(f"Stopped the server and cleaned {counted(total, 'object')}.")
+    console().print(f"Stopped the server and cleaned {counted(total, 'object')}.")
 
 
 def preview(traces: Traces, namespace: str) -> list[str]:
@@ -59,6 +44,9 @@ def preview(traces: Traces, namespace: str) -> list[str]:
         f"- remove the scheduling gate from {counted(len(traces.pods), 'pod')}",
         f"- finish or undo a change of tolerations on {counted(len(traces.carried), 'pod')}",
         f"- remove the finalizer from {counted(len(traces.finalized), 'rule')}",
+        "If Karpenter's startupTaints, a node pool or a kubelet flag gives new nodes a gate's "
+        "taint, "
+        "remove it there too. Nothing will lift it any more.",
     ]
 
 

@@ -1,38 +1,34 @@
-from contextlib import suppress
+import asyncio
 from functools import partial
 
 import click
-from msgspec.structs import replace
 from rich.console import Console, Group
 from rich.tree import Tree
 
-from webhook.cli.options import Failure, cluster_options, output_option
+from webhook.cli.lookup import complete_nodes, find_node
+from webhook.cli.options import cluster_options, output_option
 from webhook.cli.remote import on_cluster
 from webhook.cli.terminal import STATE_STYLES, console, print_json, text
 from webhook.cluster import snapshot
-from webhook.cluster.backstop import read_policy_spec
+from webhook.cluster.backstop import is_on
 from webhook.cluster.client import Client
-from webhook.cluster.errors import ApiError
-from webhook.cluster.nodes import read_node
 from webhook.fleet.counts import FleetCounts
 from webhook.gates import backstop
 from webhook.gates.subject import no_room
 from webhook.gates.verdict import Reason
-from webhook.messages.wording import counted, duration, quoted
-from webhook.objects import syntax
+from webhook.messages.wording import counted, duration
 from webhook.reports.explanation import Explanation, GateRow, explanation
 
 _DEEPEST_INDENT = 6
 
 
 @click.command(epilog="Example: kubectl readiness explain gpu-17")
-@click.argument("node")
+@click.argument("node", shell_complete=complete_nodes)
 @output_option()
 @cluster_options
 def explain(node: str, output: str, kubeconfig: str | None, context: str | None) -> None:
     """Say why a node is held, and what to do next."""
-    name = node.removeprefix("node/").removeprefix("nodes/")
-    report = on_cluster(kubeconfig, context, partial(_look, name))
+    report = on_cluster(kubeconfig, context, partial(_look, node))
     if output == "json":
         print_json(report)
     else:
@@ -40,22 +36,17 @@ def explain(node: str, output: str, kubeconfig: str | None, context: str | None)
 
 
 async def _look(name: str, client: Client) -> Explanation:
-    node = await read_node(client, name) if syntax.is_name(name) else None
-    if node is None:
-        raise Failure(f"there is no node {quoted(name)}. List them with: kubectl get nodes")
-    known = await snapshot.read_snapshot_of(client, node)
-    backstop_on = bool(backstop.awaited(known.graph, node))
-    if backstop_on:
-        # It is on by default, so that is the better guess for whoever may not read policies.
-        with suppress(ApiError):
-            backstop_on = await read_policy_spec(client) is not None
-    report = explanation(known, node, no_room, backstop_on)
+    node, unbound = await asyncio.gather(find_node(client, name), snapshot.read_pods_on(client, ""))
+    known = await snapshot.read_snapshot_of(client, node, unbound)
+    backstop_on = bool(backstop.awaited(known.graph, node)) and await is_on(client)
+    report = explanation(known, node, no_room, backstop_on, unbound)
     if any(row.reason == Reason.OVER_BUDGET for row in report.gates):
         # Only this claim takes a count of every node to check.
         fleet = await snapshot.read_snapshot(client)
         counts = FleetCounts.of(fleet, known.graph.now)
-        known = replace(fleet, pods={**known.pods, **fleet.pods})
-        return explanation(known, node, counts.room_for(node, known.graph.gates), backstop_on)
+        # A gate that the rest of the fleet makes unsafe has no room either.
+        has_room = counts.room_for(node, known.graph.gates.keys() - fleet.at_risk.keys())
+        return explanation(known, node, has_room, backstop_on, unbound)
     return report
 
 
@@ -72,13 +63,17 @@ def show(report: Explanation, out: Console) -> None:
         branch = parent.add(_label(row))
         branches[row.rule] = (branch, indent + 1) if indent < _DEEPEST_INDENT else (parent, indent)
     out.print(root)
-    for obstacle in report.other_obstacles:
-        out.print(text(("Also: ", "bold"), obstacle))
     if report.root_cause and report.next_step:
-        out.print()
-        out.print(text(("Root cause: ", "bold"), report.root_cause))
-        # Unwrapped, so that a command in it can be copied.
-        out.print(text(("Next step: ", "bold"), report.next_step), soft_wrap=True)
+        _show_cause("Root cause: ", report.root_cause, report.next_step, out)
+    for each in report.further_causes:
+        _show_cause("Also: ", each.cause, each.next_step, out)
+
+
+def _show_cause(heading: str, cause: str, next_step: str, out: Console) -> None:
+    out.print()
+    out.print(text((heading, "bold"), cause))
+    # Unwrapped, so that a command in it can be copied.
+    out.print(text(("Next step: ", "bold"), next_step), soft_wrap=True)
 
 
 def _label(row: GateRow) -> Group:

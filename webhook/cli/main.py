@@ -6,7 +6,21 @@ import click
 
 from webhook.objects.names import APP
 
-_COMMANDS = ("status", "explain", "graph", "suggest", "check", "render", "cleanup", "demo", "serve")
+_COMMANDS = (
+    "status",
+    "explain",
+    "timeline",
+    "suggest",
+    "graph",
+    "check",
+    "render",
+    "waive",
+    "recheck",
+    "cleanup",
+    "completion",
+    "demo",
+    "serve",
+)
 
 
 class _Commands(click.Group):

@@ -4,12 +4,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+import click
 import uvloop
 
 from webhook.cli.options import Failure
 from webhook.cluster.client import Client, connect_to
 from webhook.cluster.errors import ApiError
 from webhook.cluster.kubeconfig import Target, choose
+from webhook.messages.wording import printable
 
 T = TypeVar("T")
 
@@ -45,4 +47,6 @@ def _advised() -> Iterator[None]:
     try:
         yield
     except ApiError as error:
+        if "denied the request" in str(error):
+            raise click.ClickException(printable(str(error))) from error
         raise Failure(f"{error}\n{_ADVICE.get(error.status, '')}".strip()) from error

@@ -7,27 +7,24 @@ from functools import partial
 import click
 from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.padding import Padding
 
 from webhook.cli.options import REFUSED, cluster_options, namespace_option, output_option
 from webhook.cli.remote import on_cluster
 from webhook.cli.terminal import columns, console, print_json, text
 from webhook.cluster import snapshot
+from webhook.cluster.backstop import is_on
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.fleet.snapshot import Snapshot
 from webhook.messages.wording import counted, duration, listing
 from webhook.reports import installation
-from webhook.reports.fleet_health import (
-    Check,
-    FleetReport,
-    fleet_report,
-    rollout_check,
-    signals_check,
-    taints_check,
-)
+from webhook.reports.checks import Check, rollout_check, signals_check, taints_check
+from webhook.reports.fleet_health import CauseGroup, FleetReport, fleet_report
 
 _REFRESH_SECONDS = 2
+_GROUPS_SHOWN = 10
 _VERDICTS = {True: ("ok", "green"), False: ("FAIL", "bold red"), None: ("?", "yellow")}
 
 
@@ -39,7 +36,7 @@ _VERDICTS = {True: ("ok", "green"), False: ("FAIL", "bold red"), None: ("?", "ye
 def status(
     watch: bool, output: str, namespace: str, kubeconfig: str | None, context: str | None
 ) -> None:
-    """Show rules, held nodes and the installation's health."""
+    """Show rules, held nodes by cause, and the installation's health."""
     if watch:
         with suppress(KeyboardInterrupt):
             on_cluster(kubeconfig, context, partial(_watch, namespace, output))
@@ -52,7 +49,8 @@ def status(
 
 async def _look(namespace: str, client: Client) -> FleetReport:
     fleet = await snapshot.read_snapshot(client)
-    return fleet_report(fleet, await _checks(client, namespace, fleet), client.clock.now())
+    checks, backstop_on = await asyncio.gather(_checks(client, namespace, fleet), is_on(client))
+    return fleet_report(fleet, checks, client.clock.now(), backstop_on)
 
 
 async def _checks(client: Client, namespace: str, fleet: Snapshot) -> list[Check]:
@@ -63,17 +61,17 @@ async def _checks(client: Client, namespace: str, fleet: Snapshot) -> list[Check
 
 async def _reports(client: Client, namespace: str) -> AsyncIterator[FleetReport]:
     yield await _look(namespace, client)
-    caches = Caches(client)
+    caches, backstop_on = Caches(client), True
     try:
         await caches.fill()
         while True:
             await asyncio.sleep(_REFRESH_SECONDS)
             fleet = caches.snapshot
             try:
-                checks = await _checks(client, namespace, fleet)
+                checks, backstop_on = await _checks(client, namespace, fleet), await is_on(client)
             except ApiError as error:
                 checks = [Check("API server", False, f"what is shown may be old: {error}")]
-            yield fleet_report(fleet, checks, client.clock.now())
+            yield fleet_report(fleet, checks, client.clock.now(), backstop_on)
     finally:
         caches.stop()
 
@@ -98,6 +96,17 @@ def _print(report: FleetReport, output: str) -> None:
         console().print(view(report))
 
 
+def _group_view(group: CauseGroup) -> RenderableType:
+    overdue = (f", {group.overdue} overdue" if group.overdue else "", "bold red")
+    head = text(
+        (counted(len(group.nodes), "node"), "bold"),
+        f", for up to {duration(group.held_seconds)}",
+        overdue,
+    )
+    lines = (group.cause, listing(group.nodes, 4), f"kubectl readiness explain {group.nodes[0]}")
+    return Group(head, Padding(Group(*map(text, lines)), (0, 0, 0, 2), expand=False))
+
+
 def view(report: FleetReport) -> RenderableType:
     states = ("waiting", "active", "ready", "deferred", "overdue")
     rules = columns("DEPTH", "RULE", *map(str.upper, states), "STATUS", gap=1)
@@ -107,13 +116,11 @@ def view(report: FleetReport) -> RenderableType:
         rules.add_row(str(row.depth), text((row.name, "bold")), *counts, reason)
     parts: list[RenderableType] = [rules if report.rules else "There are no rules."]
     parts += [text((row.name, "red"), ": ", row.message) for row in report.rules if not row.ready]
+    parts += [text((row.name, "yellow"), ": ", row.outlook) for row in report.rules if row.outlook]
     parts += ["", f"Held: {report.held} of {counted(report.nodes, 'node')}."]
-    if report.held_longest:
-        held = columns("NODE", "HELD", "AT")
-        for node in report.held_longest:
-            age = text(duration(node.held_seconds), (" overdue" if node.overdue else "", "red"))
-            held.add_row(text(node.name), age, text(listing(node.at, 3)))
-        parts += [held, text("To see why: kubectl readiness explain ", report.held_longest[0].name)]
+    parts += map(_group_view, report.causes[:_GROUPS_SHOWN])
+    if rest := report.causes[_GROUPS_SHOWN:]:
+        parts.append(f"{counted(len(rest), 'rarer cause')} left out. To see all, add: -o json")
     checks = columns("CHECK", "RESULT", "DETAIL")
     for check in report.installation:
         checks.add_row(check.name, text(_VERDICTS[check.healthy]), text(check.detail))

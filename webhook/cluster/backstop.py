@@ -40,3 +40,13 @@ async def read_policy_spec(client: Client) -> Json | None:
         client.find(paths.of(paths.ADMISSION_BINDINGS, names.APP)),
     )
     return dict(policy["spec"]) if policy and binding else None
+
+
+async def is_on(client: Client) -> bool:
+    """It is on by default, so that is the better guess for whoever may not read policies."""
+    try:
+        return await read_policy_spec(client) is not None
+    except ApiError as error:
+        if not error.refused:
+            raise
+        return True

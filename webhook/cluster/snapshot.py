@@ -4,17 +4,21 @@ import asyncio
 from collections.abc import Collection, Iterable
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from webhook.cluster import paths
 from webhook.cluster.client import Client, Params
 from webhook.cluster.watch import named
 from webhook.fleet.snapshot import Snapshot, node_objects_to_watch, pods_to_watch
+from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
-from webhook.objects.pod import DaemonSetPods, Pod, by_daemon_set
+from webhook.objects.pod import DaemonSetPods, Pod, PodDocument, by_daemon_set, decode_pod
+from webhook.objects.selectors import Selector
 from webhook.rules.graph import Graph
 from webhook.rules.listings import resolved
+from webhook.rules.policy import Policy, PolicySpec
 from webhook.rules.rule import Rule
 from webhook.signals.signal import NodeObjects
 
@@ -24,8 +28,9 @@ async def read_graph(client: Client) -> Graph:
     return Graph(rules, client.clock.now())
 
 
-async def read_nodes(client: Client) -> dict[str, Node]:
-    return {(node := Node.decode(raw)).name: node async for raw in client.items(paths.NODES)}
+async def read_nodes(client: Client, selector: Selector | None = None) -> dict[str, Node]:
+    found = client.items(paths.NODES, {"labelSelector": str(selector)} if selector else None)
+    return {(node := Node.decode(raw)).name: node async for raw in found}
 
 
 async def read_daemon_sets(client: Client) -> dict[str, DaemonSet]:
@@ -35,19 +40,13 @@ async def read_daemon_sets(client: Client) -> dict[str, DaemonSet]:
 
 async def read_gated_pods(client: Client) -> list[Pod]:
     """By the gate itself, since a label can be lost."""
-    params = {"fieldSelector": "spec.nodeName="}
-    pods = [Pod.decode(raw) async for raw in client.items(paths.PODS, params)]
-    return [pod for pod in pods if pod.gated]
+    return [Pod.of(pod) for pod in await read_pods_on(client, "") if pod.gated]
 
 
-async def read_pods_for(client: Client, node: str) -> list[Pod]:
-    """Those on the node, and those that are meant for it but not bound."""
-    pods = [
-        Pod.decode(raw)
-        for bound_to in (node, "")
-        async for raw in client.items(paths.PODS, {"fieldSelector": f"spec.nodeName={bound_to}"})
-    ]
-    return [pod for pod in pods if pod.node == node]
+async def read_pods_on(client: Client, node: str) -> list[PodDocument]:
+    """With no `node`, the pods that are not bound to any."""
+    params = {"fieldSelector": f"spec.nodeName={node}"}
+    return [decode_pod(raw) async for raw in client.items(paths.PODS, params)]
 
 
 async def read_pods_of(client: Client, daemon_sets: Collection[str]) -> dict[str, DaemonSetPods]:
@@ -77,8 +76,12 @@ async def read_listed(client: Client) -> tuple[Graph, dict[str, DaemonSet]]:
 
 
 async def read_snapshot(client: Client) -> Snapshot:
+    """With the pods of every listed DaemonSet: they can explain a hold without deciding it."""
     (graph, daemon_sets), nodes = await asyncio.gather(read_listed(client), read_nodes(client))
-    return await completed(client, Snapshot(graph, nodes, daemon_sets, {}, {}))
+    keys = pods_to_watch(graph.rules.values()).union(graph.listed_by) & daemon_sets.keys()
+    return await completed(
+        client, Snapshot(graph, nodes, daemon_sets, await read_pods_of(client, keys), {})
+    )
 
 
 async def completed(client: Client, known: Snapshot) -> Snapshot:
@@ -94,12 +97,20 @@ async def completed(client: Client, known: Snapshot) -> Snapshot:
     )
 
 
-async def read_snapshot_of(client: Client, node: Node) -> Snapshot:
+async def read_snapshot_of(client: Client, node: Node, unbound: Iterable[PodDocument]) -> Snapshot:
     """As if `node` were the only one."""
-    (graph, daemon_sets), pods = await asyncio.gather(
-        read_listed(client), read_pods_for(client, node.name)
+    (graph, daemon_sets), bound = await asyncio.gather(
+        read_listed(client), read_pods_on(client, node.name)
     )
+    pods = [
+        Pod.of(each, with_details=True) for each in (*bound, *unbound) if each.node == node.name
+    ]
     others = await read_node_objects(
         client, node_objects_to_watch(graph.rules.values()), named(node.name)
     )
     return Snapshot(graph, {node.name: node}, daemon_sets, by_daemon_set(daemon_sets, pods), others)
+
+
+async def read_policy(client: Client) -> PolicySpec:
+    stored = await client.find(paths.of(paths.POLICIES, names.POLICY_NAME))
+    return msgspec.convert(stored, Policy).spec if stored else PolicySpec()

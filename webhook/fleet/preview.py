@@ -1,7 +1,7 @@
 """What a write to a rule will do to working nodes, played out with the leader's own logic."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from webhook.gates.budget import Claim
 from webhook.messages.fault import Cause
 from webhook.messages.wording import counted, duration, quoted
 from webhook.objects.node import Node
+from webhook.objects.taints import repels
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations
@@ -109,3 +110,21 @@ def _on_its_own(rule: Rule) -> Rule:
 def doubts(rule: Rule, working: Iterable[Node], seen: Observations) -> list[Cause]:
     selected = [node for node in working if rule.spec.node_selector.matches(node.labels)]
     return [doubt for signal in rule.signals for doubt in signal.doubts(selected, seen)]
+
+
+def reach_warnings(rule: Rule, nodes: Collection[Node]) -> Iterator[str]:
+    """For a selector that is new."""
+    if rule.spec.suspend or not nodes:
+        return
+    name, selector = quoted(rule.name), rule.spec.node_selector
+    selected = sum(selector.matches(node.labels) and not node.exempt for node in nodes)
+    if not selected:
+        yield (
+            f"rule {name} selects none of the cluster's nodes. Check its nodeSelector, unless "
+            "that pool is empty for now."
+        )
+    elif selected == len(nodes) and repels(rule.gate):
+        yield (
+            f"rule {name} selects every node, so after the loss of all of them DNS and the API "
+            "server's tunnel have nowhere to run until it is met. Leave a pool of system nodes out."
+        )

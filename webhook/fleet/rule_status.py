@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from webhook.fleet.counts import FleetCounts
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates import forecast
-from webhook.gates.budget import Tally
+from webhook.gates.budget import Claim, Tally
 from webhook.gates.daemonset_warnings import what_to_give
 from webhook.gates.tolerations import lacking, may_change, to_tolerate
 from webhook.gates.verdict import State, Verdict
-from webhook.messages.wording import listing
+from webhook.messages.wording import duration, listing
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.taints import Toleration, evicts
@@ -54,7 +54,9 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
             False, "MissingDependency", f"The rule {validation.missing_fault(missing)}"
         )
     if absent := [each.key for each in rule.spec.daemon_sets if each.key not in daemon_sets]:
-        message = f"DaemonSet {listing(absent)} does not exist. Create it, or correct daemonSets."
+        meant = snapshot.namesakes.closest(absent[0])
+        advice = f"Did you mean {meant}?" if meant else "Create it, or correct daemonSets."
+        message = f"DaemonSet {listing(absent)} does not exist. {advice}"
         return Soundness(False, "MissingDaemonSet", message)
     pod_signals = (each for each in rule.signals if isinstance(each, ReadyPods))
     required = (each for signal in pod_signals for each in signal.required)
@@ -116,6 +118,21 @@ def node_counts(rule: Rule, fleet: FleetCounts) -> dict[str, int]:
     return {"selected": counts[Tally.SELECTED], **by_state, "overdue": counts[Tally.OVERDUE]}
 
 
+def outlook(graph: Graph, rule: Rule, fleet: FleetCounts) -> str:
+    """What is about to happen, which the counts do not show. Nothing, as a rule."""
+    usage = fleet.by_rule[rule.name]
+    if rule.name in graph.dry_runs:
+        return f"without dryRun: {forecast.dry_run_results(rule, usage)['summary']}"
+    parts = []
+    if waiting := usage[Tally.IN_GRACE]:
+        parts.append(
+            f"{waiting} unmet, to be tainted within the budget after {duration(rule.grace)}"
+        )
+    if waiting := sum(count for key, count in usage.items() if isinstance(key, Claim)):
+        parts.append(f"{waiting} to be tainted once the budget has room")
+    return "; ".join(parts)
+
+
 def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) -> Json:
     """The same facts give the same status, times included, so an unchanged one is not written."""
     graph, nodes = snapshot.graph, snapshot.nodes
@@ -137,6 +154,8 @@ def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) 
             }
         ],
     }
+    if coming := outlook(graph, rule, fleet):
+        status["outlook"] = coming
     if rule.go_signal:
         status["activeSelector"] = f"{rule.go_signal}=true"
     placed = graph.enforcing(rule)

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from webhook.gates import no_execute
+from webhook.gates.misspellings import Namesakes
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods
@@ -27,6 +28,10 @@ class Snapshot(Struct, frozen=True, dict=True):
     @cached_property
     def at_risk(self) -> dict[Gate, list[str]]:
         return no_execute.at_risk(self.graph, self.daemon_sets, self.pods)
+
+    @cached_property
+    def namesakes(self) -> Namesakes:
+        return Namesakes(self.daemon_sets)
 
     def observe(self, now: float) -> Observations:
         return Observations(now, self.daemon_sets, self.pods, self.at_risk, self.node_objects)

@@ -51,6 +51,8 @@ def tallies(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) ->
             counted.append(Tally.JOINING)
         if verdict.overdue:
             counted.append(Tally.OVERDUE)
+        if verdict.reason is Reason.GRACE_PERIOD:
+            counted.append(Tally.IN_GRACE)
         if verdict.reason is Reason.OVER_BUDGET:
             counted.append(Claim(node.not_ready, not out, verdict.silent))
         return _shared(tuple(counted))

@@ -24,6 +24,7 @@ class Tally(StrEnum):
     JOINING = "joining"
     """It is not in service, and so does not widen a percentage."""
     OVERDUE = "overdue"
+    IN_GRACE = "in its grace period"
     OUT = "out"
     SILENT = "silent"
     OUT_AND_READY = "out and Ready"

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from webhook.gates.next_record import next_record
+from webhook.gates.size_limit import fitted
 from webhook.gates.verdict import Reason, State, Verdicts
 from webhook.objects import names
 from webhook.objects.node import Node
@@ -36,11 +37,14 @@ def reconciled(graph: Graph, node: Node, verdicts: Verdicts, now: float) -> Node
         for gate, hold in held.items()
     )
     marks = _marks(graph, node, verdicts)
+    record = next_record(graph, node, verdicts, now, Record(held, cordoned=cordon), marks)
+    if (record, marks) != (node.record, node.marks):
+        record, marks = fitted(record, marks)
     return replace(
         node,
         labels=_labels(node, verdicts, cordon),
         marks=marks,
-        record=next_record(graph, node, verdicts, now, Record(held, cordoned=cordon), marks),
+        record=record,
         taints=taints,
         unschedulable=cordon or cordoned_by_others,
     )

@@ -1,10 +1,13 @@
 """The verdict and the warnings on a rule that is being written, for the webhook and `check`."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from functools import cached_property
+
+from msgspec import Struct
 
 from webhook.gates import backstop
 from webhook.gates.daemonset_warnings import daemon_set_warnings
+from webhook.gates.misspellings import Namesakes, misspelt_listings, unknown_go_signals
 from webhook.messages.fault import Outcome
 from webhook.messages.wording import listing, quoted
 from webhook.objects import names
@@ -16,11 +19,18 @@ from webhook.rules.rule import Rule
 from webhook.rules.validation import missing_fault, validate_rule
 
 
-class Surroundings(NamedTuple):
+class Surroundings(Struct, frozen=True, dict=True):
     policy: PolicySpec
+    known: Mapping[str, DaemonSet]
+    """Every DaemonSet."""
     daemon_sets: Mapping[str, DaemonSet]
+    """Those that will not simply be created with their tolerations."""
     together_with: Graph | None = None
     """All the rules, if this one is applied along with others to a cluster that has none."""
+
+    @cached_property
+    def namesakes(self) -> Namesakes:
+        return Namesakes(self.known)
 
 
 def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -> Outcome:
@@ -30,6 +40,10 @@ def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -
         return outcome
     graph = around.together_with or after
     warnings = [*outcome.warnings, *cautions(rule, graph)]
+    warnings += misspelt_listings(rule, around.known, around.namesakes)
+    if not around.together_with:
+        listed = (around.known.get(each.key) for each in rule.spec.daemon_sets)
+        warnings += [text for each in listed if each for text in unknown_go_signals(graph, each)]
     if around.daemon_sets:
         enforced = graph.with_rule(rule.enforced()) if rule.spec.dry_run else graph
         earlier = around.together_with or before
@@ -59,11 +73,8 @@ def cautions(rule: Rule, graph: Graph) -> Iterator[str]:
             f"key for one that is still starting. Start the key with {names.STATUS_TAINT_PREFIX}."
         )
     awaited = {key for signal in rule.signals for key in signal.never_tolerated}
-    if (
-        owners := [each.name for each in graph.in_force.values() if each.taint.key in awaited]
-        if awaited
-        else []
-    ):
+    others = graph.in_force.values() if awaited else ()
+    if owners := [each.name for each in others if each.taint.key in awaited]:
         yield (
             f"rule {name} waits for the taint of rule {listing(map(quoted, owners))} to go, which "
             "is not checked for cycles. Use dependsOn for that."

@@ -33,3 +33,5 @@ class Cause(NamedTuple):
 
     text: str
     next_step: str = ""
+    in_general: str = ""
+    """`text` without what is particular to one node, where the two differ."""

@@ -24,6 +24,7 @@ CORDONED_LABEL = "readiness.k8s.io/cordoned"
 OVERDUE_LABEL = "readiness.k8s.io/overdue"
 ALIAS_LABEL = "readiness.k8s.io/alias"
 
+WAIVER_LABEL = "readiness.k8s.io/waiver"
 ADDED_TOLERATIONS = "readiness.k8s.io/added-tolerations"
 SCHEDULING_GATE = "readiness.k8s.io/ordering"
 GATED_LABEL = "readiness.k8s.io/gated"

@@ -10,9 +10,10 @@ import msgspec
 from msgspec import Struct, field
 
 from webhook.objects import names
+from webhook.objects.conditions import Reported
 from webhook.objects.selectors import Expression, Selector
 from webhook.objects.taints import Toleration
-from webhook.objects.wire import Condition, Json, Meta, Wire
+from webhook.objects.wire import Json, Meta, Wire
 
 
 class Term(Wire, frozen=True):
@@ -95,6 +96,8 @@ class PodSpec(Wire, frozen=True):
 
 class _Cause(Wire, frozen=True):
     reason: str = ""
+    message: str = ""
+    exit_code: int | None = None
 
 
 class _ContainerState(Wire, frozen=True):
@@ -107,11 +110,12 @@ class _Container(Wire, frozen=True):
     container_id: str = field(name="containerID", default="")
     ready: bool = False
     state: _ContainerState = _ContainerState()
+    last_state: _ContainerState = _ContainerState()
 
 
 class _PodStatus(Wire, frozen=True):
     phase: str = "Pending"
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[Reported, ...] = ()
     init_container_statuses: tuple[_Container, ...] = ()
     container_statuses: tuple[_Container, ...] = ()
 
@@ -176,6 +180,22 @@ class PodDocument(Wire, frozen=True):
                 return f"is {status.phase} but not Ready (container {container.name}: {detail})"
         return f"is {status.phase} but not Ready"
 
+    @property
+    def details(self) -> str:
+        """What the scheduler or an unready container has to say."""
+        status = self.status
+        for each in status.conditions:
+            if each.type == "PodScheduled" and each.reason == "Unschedulable":
+                return each.message
+        for container in status.init_container_statuses + status.container_statuses:
+            if not container.ready:
+                if ended := container.state.terminated or container.last_state.terminated:
+                    return ": ".join(
+                        filter(None, [f"exit code {ended.exit_code}", ended.message.strip()])
+                    )
+                return container.state.waiting.message if container.state.waiting else ""
+        return ""
+
 
 decode_pod = msgspec.json.Decoder(PodDocument).decode
 
@@ -205,10 +225,15 @@ class Pod(Struct, frozen=True, gc=False):
     trouble: str = ""
     created: float = 0
     run: int = 0
+    details: str = ""
+    """Only for a report on one node, as these can be long."""
 
     @classmethod
     def decode(cls, raw: bytes | msgspec.Raw) -> "Pod":
-        pod = decode_pod(raw)
+        return cls.of(decode_pod(raw))
+
+    @classmethod
+    def of(cls, pod: PodDocument, with_details: bool = False) -> "Pod":
         meta = pod.metadata
         return cls(
             f"{meta.namespace}/{meta.name}",
@@ -222,6 +247,7 @@ class Pod(Struct, frozen=True, gc=False):
             intern(pod.trouble),
             meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0,
             pod.run,
+            pod.details[:300] if with_details else "",
         )
 
 

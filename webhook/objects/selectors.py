@@ -1,5 +1,6 @@
 """Label selectors: what they match, and whether two could match the same labels."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,9 @@ from webhook.objects.wire import Wire
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _COMPARISONS: dict[str, Callable[[int, int], bool]] = {"Gt": int.__gt__, "Lt": int.__lt__}
 """Only a pod's node affinity has these."""
+_REQUIREMENT = re.compile(
+    r"(!)?\s*([^\s!=(),]+)(?:\s*(==?|!=)\s*([^\s!=(),]*)|\s+(in|notin)\s*\(([^()]*)\))?"
+)
 
 
 class Allowed(NamedTuple):
@@ -68,6 +72,27 @@ class Expression(Wire, frozen=True):
 class Selector(Wire, frozen=True, dict=True):
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Expression, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Selector | None":
+        """From the form that `kubectl -l` takes."""
+        expressions = []
+        for part in re.split(r",(?![^(]*\))", text):
+            if not (match := _REQUIREMENT.fullmatch(part.strip())):
+                return None
+            absent, key, comparison, value, membership, values = match.groups()
+            if absent and (comparison or membership):
+                return None
+            if comparison:
+                expressions.append(
+                    Expression(key, "NotIn" if comparison == "!=" else "In", (value,))
+                )
+            elif membership:
+                listed = tuple(each.strip() for each in values.split(","))
+                expressions.append(Expression(key, "In" if membership == "in" else "NotIn", listed))
+            else:
+                expressions.append(Expression(key, "DoesNotExist" if absent else "Exists"))
+        return cls(match_expressions=tuple(expressions))
 
     @cached_property
     def expressions(self) -> tuple[Expression, ...]:

@@ -10,6 +10,7 @@ import msgspec
 
 from webhook.gates import tolerations
 from webhook.gates.daemonset_warnings import go_signal_warnings
+from webhook.gates.misspellings import unknown_go_signals
 from webhook.gates.rule_review import Surroundings, review_rule
 from webhook.gates.toleration_policy import Workload, review_workload
 from webhook.messages.fault import Fault, Outcome
@@ -47,6 +48,8 @@ class Bundle:
     ) -> None:
         self._schemas, self._namespace = schemas, namespace
         self._findings: dict[Place, list[Finding]] = {each.place: [] for each in documents}
+        self._stored: dict[str, Place] = {}
+        self._superseded: set[Place] = set()
         self.policy = PolicySpec()
         self.graph = Graph([], now)
         """Of the rules that would be admitted."""
@@ -65,7 +68,10 @@ class Bundle:
 
     @property
     def findings(self) -> list[Finding]:
-        return [finding for found in self._findings.values() for finding in found]
+        current = (
+            found for place, found in self._findings.items() if place not in self._superseded
+        )
+        return [finding for found in current for finding in found]
 
     def _note(self, place: Place, outcome: Outcome) -> None:
         self._findings[place] += [Finding(place, True, str(each)) for each in outcome.faults]
@@ -116,7 +122,12 @@ class Bundle:
         subject = validation.subject(document.name)
         spec, faults = self._checked_spec(document, subject)
         rule = Rule.parse({"metadata": {"name": document.name}, "spec": spec})
-        if rule.name in self.readable:
+        # A rule as `kubectl get` prints it is there to be edited by a file that follows.
+        if dig(document.content, "metadata", "uid"):
+            self._stored[rule.name] = document.place
+        elif stored := self._stored.pop(rule.name, None):
+            self._superseded.add(stored)
+        elif rule.name in self.readable:
             twice = f"{subject} is defined twice. This one is taken as an edit of the first."
             self._note(document.place, Outcome(warnings=(twice,)))
         if not rule.defects:
@@ -169,6 +180,9 @@ class Bundle:
             return document
         namespace = self._namespace_of(document)
         key = f"{namespace}/{document.name}" if document.is_daemon_set else ""
+        if key in self.daemon_sets:
+            unknown = unknown_go_signals(self.drawable, self.daemon_sets[key])
+            self._note(document.place, Outcome(warnings=tuple(unknown)))
         try:
             if key in self.graph.listed_by:
                 # One that is left as written had its warnings along with its rule.

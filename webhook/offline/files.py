@@ -103,6 +103,7 @@ def _files(path: str) -> list[str]:
         for file in Path(path).rglob("*")
         if file.suffix.lower() in _SUFFIXES
         and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        and file.stem.lower() != "kustomization"
         and not file.is_dir()
     )
 

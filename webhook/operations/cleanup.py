@@ -2,16 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from webhook.cluster import paths, snapshot
 from webhook.cluster.backstop import open_node
 from webhook.cluster.client import JSON_PATCH, STRATEGIC, Client
-from webhook.cluster.errors import ApiError, backoff
+from webhook.cluster.errors import ApiError
 from webhook.cluster.lease import live_holder
-from webhook.cluster.nodes import patch_node, read_node
 from webhook.gates import plan
 from webhook.objects import names
 from webhook.objects.node import Node
@@ -19,10 +18,9 @@ from webhook.objects.pod import UNGATE, Pod
 from webhook.objects.revisions import PodRevision
 from webhook.objects.wire import dig
 from webhook.operations.carried_pods import find_carried_pods, settle_pod
+from webhook.operations.writes import Job, node_change, persist, run_all
 from webhook.rules.rule import Rule
 
-_WRITERS = 16
-_ATTEMPTS = 6
 _STOP_SECONDS = 45
 _QUIET_SECONDS = 1.5
 """The Lease is also free for a moment while it passes from one replica to the other."""
@@ -70,10 +68,10 @@ async def stop_server(client: Client, namespace: str) -> None:
                 namespace,
             ):
                 raise StillRunning(f"the server is not in {namespace}. Pass --namespace {actual}.")
-        await _persist(partial(client.request, "DELETE", paths.of(collection, names.APP)))
+        await persist(partial(client.request, "DELETE", paths.of(collection, names.APP)))
     for collection in (paths.ADMISSION_BINDINGS, paths.ADMISSION_POLICIES):
-        await _persist(partial(client.request, "DELETE", paths.of(collection, names.APP)))
-    await _persist(partial(_scale_to_zero, client, paths.own(paths.DEPLOYMENTS, namespace)))
+        await persist(partial(client.request, "DELETE", paths.of(collection, names.APP)))
+    await persist(partial(_scale_to_zero, client, paths.own(paths.DEPLOYMENTS, namespace)))
     began = quiet_since = time.monotonic()
     while time.monotonic() - quiet_since < _QUIET_SECONDS:
         lease = await client.find(paths.own(paths.LEASES, namespace))
@@ -101,22 +99,23 @@ async def _scale_to_zero(client: Client, deployment: str) -> None:
 
 async def remove(client: Client, traces: Traces, advance: Callable[[], None]) -> list[str]:
     """Returns what could not be cleaned, and why. One failure does not stop the rest."""
-    failures = []
 
-    async def clean_node(name: str, known: list[Node]) -> None:
-        node = known.pop() if known else await read_node(client, name)
-        if node and (cleaned := plan.cleaned(node, traces.rules)) != node:
-            await patch_node(client, node, cleaned)
-        if node and node.has_birth_taint:
-            await open_node(client, name)
+    async def clean_node(node: Node, change: Job) -> None:
+        await change()
+        if node.has_birth_taint:
+            await open_node(client, node.name)
+
+    def node_job(node: Node) -> Job:
+        change = node_change(client, node, lambda each: plan.cleaned(each, traces.rules))
+        return partial(clean_node, node, change)
 
     async def free_rule(name: str) -> None:
         rule = Rule.parse(await client.get(path := paths.of(paths.RULES, name)))
         await client.patch(path, rule.finalizer_patch(present=False))
 
     settle = partial(settle_pod, client, {})
-    jobs: list[tuple[str, Callable[[], Awaitable[object]]]] = [
-        *((f"node {each.name}", partial(clean_node, each.name, [each])) for each in traces.nodes),
+    jobs: list[tuple[str, Job]] = [
+        *((f"node {each.name}", node_job(each)) for each in traces.nodes),
         *(
             (
                 f"pod {pod.key}",
@@ -127,28 +126,4 @@ async def remove(client: Client, traces: Traces, advance: Callable[[], None]) ->
         *((f"pod {pod.key}", partial(settle, pod.key)) for pod in traces.carried),
         *((f"rule {rule.name}", partial(free_rule, rule.name)) for rule in traces.finalized),
     ]
-    remaining = iter(jobs)
-
-    async def worker() -> None:
-        for subject, job in remaining:
-            try:
-                await _persist(job)
-            except ApiError as error:
-                failures.append(f"{subject}: {error}")
-            advance()
-
-    await asyncio.gather(*(worker() for _ in range(_WRITERS)))
-    return failures
-
-
-async def _persist(job: Callable[[], Awaitable[object]]) -> None:
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            await job()
-            return
-        except ApiError as error:
-            if error.gone:
-                return
-            if attempt == _ATTEMPTS or error.refused or error.status == 401:
-                raise
-            await asyncio.sleep(backoff(attempt - 1, error))
+    return await run_all(jobs, advance)

@@ -49,7 +49,9 @@ class Recorder:
             elif hold.contested(now) and hold.put_back_at != getattr(
                 old.record.held.get(gate), "put_back_at", 0
             ):
-                self._events.add(new, "TaintContested", ". ".join(contested_cause(gate)), "Warning")
+                self._events.add(
+                    new, "TaintContested", ". ".join(contested_cause(gate)[:2]), "Warning"
+                )
             elif gate in new.taints and gate not in old.taints:
                 added.append(gate)
                 _count(rules.get(gate), new, "add", now)

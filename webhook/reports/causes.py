@@ -41,7 +41,11 @@ def causes(scene: Scene, verdict: Verdict) -> Iterator[Cause]:
             yield Cause("opened at its deadline by onDeadline: Release, and still unmet")
         case Reason.STABILIZING:
             left = duration(verdict.changes_at - scene.graph.now)
-            yield Cause(f"met, and must stay so for {left} more", "Wait.")
+            yield Cause(
+                f"met, and must stay so for {left} more",
+                "Wait.",
+                "met, but not for long enough yet",
+            )
         case Reason.GRACE_PERIOD:
             left = duration((verdict.unmet_since or 0) + rule.grace - scene.graph.now)
             yield Cause(f"in its grace period, for at most {left} more")
@@ -88,6 +92,7 @@ def taint_troubles(node: Node, now: float) -> Iterator[Cause]:
             yield Cause(
                 f"the API server refuses to let us lift {gate}: {hold.refusal}",
                 "Remove the taint where it is set, such as in the node pool's settings.",
+                f"the API server refuses to let us lift {gate}",
             )
         elif hold.contested(now):
             yield contested_cause(gate)

@@ -1,18 +1,21 @@
 """What `explain` says of one node, as plain values."""
 
+import itertools
 from collections.abc import Iterable
 
 from webhook.fleet.snapshot import Snapshot
-from webhook.gates import backstop, plan
+from webhook.gates import backstop
 from webhook.gates.evaluate import evaluate
 from webhook.gates.subject import HasRoom
 from webhook.gates.verdict import Verdict, Verdicts
-from webhook.messages.fault import Cause
 from webhook.objects.node import Node
-from webhook.objects.taints import is_ours
+from webhook.objects.pod import PodDocument
 from webhook.objects.wire import Wire
-from webhook.reports.causes import Scene, causes, taint_troubles
+from webhook.reports.causes import Scene, causes
+from webhook.reports.root_causes import kept_off, other_obstacles, root_causes
 from webhook.rules.graph import Graph
+
+_MOST_KEPT_OFF = 3
 
 
 class GateRow(Wire, frozen=True, omit_defaults=False):
@@ -29,6 +32,11 @@ class GateRow(Wire, frozen=True, omit_defaults=False):
     causes: list[str]
 
 
+class FurtherCause(Wire, frozen=True):
+    cause: str
+    next_step: str
+
+
 class Explanation(Wire, frozen=True, omit_defaults=False):
     node: str
     held: bool
@@ -36,16 +44,21 @@ class Explanation(Wire, frozen=True, omit_defaults=False):
     other_obstacles: list[str]
     root_cause: str | None
     next_step: str | None
+    further_causes: list[FurtherCause]
+    """Those that would still hold the node once the root cause is mended."""
 
 
 def explanation(
-    snapshot: Snapshot, node: Node, has_room: HasRoom, backstop_on: bool
+    snapshot: Snapshot,
+    node: Node,
+    has_room: HasRoom,
+    backstop_on: bool,
+    unbound: Iterable[PodDocument] = (),
 ) -> Explanation:
     graph, seen = snapshot.graph, snapshot.observe(snapshot.graph.now)
     verdicts = evaluate(graph, node, seen, has_room)
     scene = Scene(graph, node, verdicts, seen)
     ordered = sorted(verdicts.values(), key=lambda each: (graph.depth(each.rule), each.rule.name))
-    found = {each.rule.gate: list(causes(scene, each)) for each in ordered}
     rows = [
         GateRow(
             each.rule.gate,
@@ -56,47 +69,25 @@ def explanation(
             each.held_seconds(graph.now),
             each.overdue,
             _parent(graph, each, verdicts),
-            [cause.text for cause in found[each.rule.gate]],
+            [cause.text for cause in causes(scene, each)],
         )
         for each in ordered
     ]
-    wanted = plan.reconciled(graph, node, verdicts, seen.now)
-    others = list(_other_obstacles(wanted, verdicts))
-    roots = [
-        Cause(f"{each.rule.name}: {cause.text}", cause.next_step)
-        for each in sorted(ordered, key=lambda each: not each.holds)
-        for cause in found[each.rule.gate]
-        if cause.next_step
-    ] + others
-    if behind := sorted(node.taints.keys() ^ wanted.taints.keys()):
-        verb = "remove" if behind[0] in node.taints else "add"
-        text = f"the reconciler has yet to {verb} {behind[0]}"
-        roots.insert(0, Cause(text, "If this lasts, run: kubectl readiness status"))
-    roots[:0] = taint_troubles(node, seen.now)
+    roots = root_causes(scene, backstop_on)
+    roots[1:1] = itertools.islice(kept_off(scene, unbound), _MOST_KEPT_OFF)
     behind_backstop = backstop_on and bool(backstop.awaited(graph, node))
-    if behind_backstop:
-        text = "the backstop keeps the node closed, as the server has not seen it since it started"
-        roots.insert(0, Cause(text, backstop.WAYS_OUT))
-    root_cause, next_step = roots[0] if roots else (None, None)
-    held = behind_backstop or any(each.holds for each in ordered)
-    return Explanation(node.name, held, rows, [each.text for each in others], root_cause, next_step)
+    return Explanation(
+        node.name,
+        behind_backstop or any(each.holds for each in ordered),
+        rows,
+        [each.text for each in other_obstacles(node, verdicts)],
+        roots[0].text if roots else None,
+        roots[0].next_step if roots else None,
+        [FurtherCause(each.text, each.next_step) for each in roots[1:]],
+    )
 
 
 def _parent(graph: Graph, verdict: Verdict, verdicts: Verdicts) -> str | None:
     upstream = graph.members(graph.position[verdict.rule.name].upstream)
     rules = [verdicts[gate].rule for gate in upstream if gate in verdicts]
     return min(rules, key=lambda rule: (-graph.depth(rule), rule.name)).name if rules else None
-
-
-def _other_obstacles(node: Node, verdicts: Verdicts) -> Iterable[Cause]:
-    """What keeps pods away and is not our doing, since that is as likely to be the answer."""
-    for gate, taint in node.taints.items():
-        if gate in verdicts or taint.key == "node.kubernetes.io/unschedulable":
-            continue
-        if is_ours(gate):
-            advice = f"Make a rule select the node, or run: kubectl taint node {node.name} {gate}-"
-            yield Cause(f"no rule governs taint {gate} on this node", advice)
-        elif taint.effect != "PreferNoSchedule":
-            yield Cause(f"taint {gate} is not a gate", f"kubectl describe node {node.name}")
-    if node.unschedulable and not node.cordoned_by_us:
-        yield Cause("someone else cordoned the node", f"kubectl uncordon {node.name}")

@@ -1,31 +1,20 @@
 """What `status` says of the rules, the nodes and the installation, as plain values."""
 
-from collections.abc import Iterable, Mapping
-
 from webhook.fleet.counts import FleetCounts
-from webhook.fleet.preview import doubts
-from webhook.fleet.rule_status import node_counts, soundness
+from webhook.fleet.rule_status import node_counts, outlook, soundness
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates import backstop
-from webhook.gates.verdict import State
-from webhook.messages.wording import counted, listing, quoted
-from webhook.objects.daemonset import DaemonSet
+from webhook.gates.verdict import State, Verdicts
+from webhook.messages.fault import Cause
 from webhook.objects.node import Node
-from webhook.objects.pod import Pod
-from webhook.objects.record import HoldCause
-from webhook.objects.wire import Json, Wire
-from webhook.reports.causes import taint_troubles
+from webhook.objects.wire import Wire
+from webhook.reports.causes import Scene
+from webhook.reports.checks import Check
+from webhook.reports.root_causes import root_causes
 from webhook.reports.rule_order import by_depth
-from webhook.rules.rule import Rule
 
 NODES_SHOWN = 10
-
-
-class Check(Wire, frozen=True, omit_defaults=False):
-    name: str
-    healthy: bool | None
-    """None if it could not be made."""
-    detail: str
+_ABOUT_TO_OPEN = Cause("its rule is gone, and the taint is about to follow", "Wait.")
 
 
 class RuleRow(Wire, frozen=True, omit_defaults=False):
@@ -35,6 +24,7 @@ class RuleRow(Wire, frozen=True, omit_defaults=False):
     reason: str
     message: str
     nodes: dict[str, int]
+    outlook: str
 
 
 class HeldNode(Wire, frozen=True, omit_defaults=False):
@@ -45,90 +35,79 @@ class HeldNode(Wire, frozen=True, omit_defaults=False):
     """The rules that hold it and wait for no other."""
 
 
+class CauseGroup(Wire, frozen=True, omit_defaults=False):
+    cause: str
+    next_step: str
+    """For the first of `nodes`."""
+    nodes: list[str]
+    """The one held longest first."""
+    held_seconds: int
+    overdue: int
+
+
 class FleetReport(Wire, frozen=True, omit_defaults=False):
     healthy: bool
     rules: list[RuleRow]
     nodes: int
     held: int
     held_longest: list[HeldNode]
+    causes: list[CauseGroup]
+    """Every held node, under its root cause. The largest group is first."""
     installation: list[Check]
 
 
-def fleet_report(snapshot: Snapshot, checks: list[Check], now: float) -> FleetReport:
-    graph, counts = snapshot.graph, FleetCounts.of(snapshot, now)
+def fleet_report(
+    snapshot: Snapshot, checks: list[Check], now: float, backstop_on: bool
+) -> FleetReport:
+    graph, seen, counts = snapshot.graph, snapshot.observe(now), FleetCounts()
+    held: list[tuple[HeldNode, Cause]] = []
+    for node in snapshot.nodes.values():
+        verdicts = counts.assess(graph, node, seen, grants=())
+        # What is on the node, and not what should be: the server may be gone.
+        gates = node.taints.keys() & (verdicts.keys() | node.record.held.keys())
+        if gates or (backstop_on and backstop.awaited(graph, node)):
+            roots = root_causes(Scene(graph, node, verdicts, seen), backstop_on)
+            held.append((_held_node(node, verdicts, now), roots[0] if roots else _ABOUT_TO_OPEN))
+    held.sort(key=lambda each: (-each[0].held_seconds, each[0].name))
     rules = [
         RuleRow(
             rule.name,
             graph.depth(rule),
             *soundness(snapshot, rule),
             node_counts(rule, counts),
+            outlook(graph, rule, counts),
         )
         for rule in by_depth(graph)
     ]
-    held = []
-    for name, entry in counts.entries.items():
-        if holding := [each for each in entry.closed.values() if each.holds]:
-            at = [each for each in holding if each.state is State.ACTIVE] or holding[:1]
-            seconds = max(each.held_seconds(now) or 0 for each in holding)
-            overdue = any(each.overdue for each in holding)
-            held.append(HeldNode(name, seconds, overdue, [each.rule.name for each in at]))
-    held.sort(key=lambda each: (-each.held_seconds, each.name))
     healthy = all(row.ready and not row.nodes["overdue"] for row in rules) and all(
         check.healthy is not False for check in checks
     )
-    return FleetReport(healthy, rules, len(snapshot.nodes), len(held), held[:NODES_SHOWN], checks)
+    longest = [node for node, _ in held[:NODES_SHOWN]]
+    return FleetReport(
+        healthy, rules, len(snapshot.nodes), len(held), longest, _grouped(held), checks
+    )
 
 
-def rollout_check(daemon_sets: Mapping[str, DaemonSet], gated: Iterable[Pod]) -> Check:
-    stalled = {
-        pod.daemon_set: pod.node
-        for pod in gated
-        if pod.daemon_set in daemon_sets and daemon_sets[pod.daemon_set].rolling
-    }
-    if not stalled:
-        return Check("rollouts", True, "none waits on a gated pod")
-    where = listing(f"{key} (node {node})" for key, node in sorted(stalled.items()))
-    detail = f"a gated pod counts against maxUnavailable of {where}. Free or delete that node."
-    return Check("rollouts", False, detail)
+def _held_node(node: Node, verdicts: Verdicts, now: float) -> HeldNode:
+    holding = [each for each in verdicts.values() if each.holds]
+    at = [each for each in holding if each.state is State.ACTIVE] or holding[:1]
+    seconds = max((each.held_seconds(now) or 0 for each in holding), default=0)
+    overdue = any(each.overdue for each in holding)
+    return HeldNode(node.name, seconds, overdue, [each.rule.name for each in at])
 
 
-def backstop_check(snapshot: Snapshot, policy_spec: Json | None) -> Check:
-    """`policy_spec` is None if the policy or its binding does not exist."""
-    if policy_spec is None:
-        return Check("backstop", True, "off, so a node that joins while we are down can take work")
-    nodes = snapshot.nodes.values()
-    if held := sorted(node.name for node in nodes if backstop.awaited(snapshot.graph, node)):
-        detail = f"holds {counted(len(held), 'node')} that the server has not seen"
-        return Check("backstop", False, f"{detail}: {listing(held)}. {backstop.WAYS_OUT}")
-    if not backstop.is_current(policy_spec, snapshot.graph):
-        return Check("backstop", None, "has yet to catch up with the rules")
-    return Check("backstop", True, "on, and holds no node")
-
-
-def signals_check(snapshot: Snapshot) -> Check:
-    """A signal that no working node reports is more likely a typo than a fleet-wide fault."""
-    working = [node for node in snapshot.nodes.values() if not node.unopened]
-    found = [
-        f"rule {quoted(name)}: {doubt.text}. {doubt.next_step}"
-        for name, rule in snapshot.graph.in_force.items()
-        if any(_is_held_for_silence(node, rule) for node in working)
-        for doubt in doubts(rule, working, snapshot.observe(snapshot.graph.now))
+def _grouped(held: list[tuple[HeldNode, Cause]]) -> list[CauseGroup]:
+    members: dict[str, list[tuple[HeldNode, Cause]]] = {}
+    for node, cause in held:
+        members.setdefault(cause.in_general or cause.text, []).append((node, cause))
+    groups = [
+        CauseGroup(
+            text,
+            found[0][1].next_step,
+            [node.name for node, _ in found],
+            found[0][0].held_seconds,
+            sum(node.overdue for node, _ in found),
+        )
+        for text, found in members.items()
     ]
-    return Check("signals", not found, " ".join(found) or "none looks misspelt")
-
-
-def _is_held_for_silence(node: Node, rule: Rule) -> bool:
-    hold = node.record.held.get(rule.gate)
-    return bool(hold and hold.cause == HoldCause.SILENCE) or rule.gate in node.record.unmet
-
-
-def taints_check(snapshot: Snapshot) -> Check:
-    troubled = [
-        (node.name, trouble)
-        for node in snapshot.nodes.values()
-        for trouble in taint_troubles(node, snapshot.graph.now)
-    ]
-    if not troubled:
-        return Check("taints", True, "nothing fights us over them")
-    names, first = sorted({name for name, _ in troubled}), min(troubled)[1]
-    return Check("taints", False, f"on {listing(names)}: {first.text}. {first.next_step}")
+    return sorted(groups, key=lambda each: -len(each.nodes))

@@ -17,7 +17,7 @@ from webhook.fleet.snapshot import Snapshot
 from webhook.messages.wording import duration, listing
 from webhook.objects import names
 from webhook.objects.wire import Json, dig
-from webhook.reports.fleet_health import Check, backstop_check
+from webhook.reports.checks import Check, backstop_check
 
 _EXPIRY_MARGIN_SECONDS = 7 * 86400
 _NRC_LEASE = "ba65f13e.readiness.node.x-k8s.io"

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from webhook.objects.selectors import Expression, Selector
+from webhook.objects import names
 from webhook.objects.taints import Gate
 from webhook.rules import digraph
 from webhook.rules.rule import Rule
@@ -132,6 +133,11 @@ class Graph:
             for listing in rule.spec.daemon_sets:
                 listed.setdefault(listing.key, []).append(rule)
         return listed
+
+    @cached_property
+    def by_go_signal(self) -> dict[str, Rule]:
+        """Also the rules that give none, as they have no dependencies."""
+        return {names.go_signal(name): rule for name, rule in self.rules.items()}
 
     def missing(self, rule: Rule) -> list[str]:
         return [name for name in rule.dependencies if name not in self._sound]

@@ -79,7 +79,7 @@ def _own_faults(rule: Rule) -> Iterator[Fault]:
 def _immutable_faults(rule: Rule, old: Rule | None) -> Iterator[Fault]:
     if old is None or old.unreadable or rule.unreadable:
         return
-    advice = "Create a new rule, then delete this one."
+    advice = "Create a new rule with a higher priority, then delete this one."
     if rule.taint != old.taint:
         yield Fault("spec.taint", "it is immutable", advice)
     if rule.spec.enforcement_mode != old.spec.enforcement_mode:
@@ -117,7 +117,9 @@ def conflict_fault(rule: Rule, rivals: list[str]) -> Fault:
         "",
         f"conflicts with {listing(map(quoted, rivals))}: both set {rule.gate} at priority "
         f"{rule.spec.priority}, and one node could match both",
-        "Make the selectors disjoint, or give one a higher priority.",
+        "Give this rule a higher priority, also if it replaces the other under a new name. Or make "
+        "the selectors disjoint, and apply the other rule first: each is judged against what is "
+        "stored.",
     )
 
 

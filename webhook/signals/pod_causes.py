@@ -15,13 +15,20 @@ def pod_causes(key: str, node: Node, seen: Observations) -> Iterator[Cause]:
     namespace, _, name = key.partition("/")
     pods = seen.pods[key].on(node.name) if key in seen.pods else ()
     if daemon_set is None:
-        advice = did_you_mean(key, seen.daemon_sets) or "Create it, or correct the rule."
+        neighbours = (
+            each.metadata.name
+            for each in seen.daemon_sets.values()
+            if each.metadata.namespace == namespace
+        )
+        advice = did_you_mean(name, neighbours) or "Create it, or correct the rule."
         yield Cause(f"DaemonSet {key} does not exist", advice)
     elif pods:
         if not any(pod.ready for pod in pods):
+            pod = pods[0]
             yield Cause(
-                f"pod {pods[0].key} {pods[0].trouble}",
-                f"kubectl -n {namespace} describe pod {pods[0].key.partition('/')[2]}",
+                ": ".join(filter(None, [f"pod {pod.key} {pod.trouble}", pod.details])),
+                f"kubectl -n {namespace} describe pod {pod.key.partition('/')[2]}",
+                f"the pod of {key} {pod.trouble}",
             )
     elif labels := daemon_set.pod_spec.lacking_labels(node.labels, node.name):
         yield Cause(
@@ -41,7 +48,7 @@ def pod_causes(key: str, node: Node, seen: Observations) -> Iterator[Cause]:
                 f"DaemonSet {key} does not tolerate {listing(gates)}",
                 f"Add the toleration: kubectl -n {namespace} edit daemonset {name}",
             )
-    else:
+    elif key in seen.pods:
         yield Cause(
             f"DaemonSet {key} has no pod for this node",
             f"kubectl -n {namespace} describe daemonset {name}",

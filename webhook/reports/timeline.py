@@ -1,0 +1,128 @@
+"""When each gate's turn began and ended, from the records that are on the nodes anyway."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from webhook.objects.node import Node
+from webhook.objects.taints import Gate
+from webhook.objects.wire import Wire
+from webhook.rules.graph import Graph
+from webhook.rules.rule import Rule
+
+
+class Turn(Wire, frozen=True, omit_defaults=False):
+    rule: str
+    gate: str
+    began: int | None
+    """Seconds after the node registered. None while it waits for its turn."""
+    ended: int | None
+    critical: bool
+    """Had it ended sooner, so would the node's start-up."""
+
+
+class NodeTimeline(Wire, frozen=True, omit_defaults=False):
+    node: str
+    seconds: int
+    """From registration until the last gate opened, or until now."""
+    finished: bool
+    turns: list[Turn]
+
+
+class Spread(Wire, frozen=True, omit_defaults=False):
+    median: int
+    p95: int
+
+    @classmethod
+    def of(cls, samples: Iterable[int]) -> "Spread":
+        ordered = sorted(samples)
+        return cls(*(ordered[math.ceil(len(ordered) * share) - 1] for share in (0.5, 0.95)))
+
+
+class GateTimes(Wire, frozen=True, omit_defaults=False):
+    rule: str
+    nodes: int
+    began: int
+    """The median."""
+    seconds: Spread
+    critical_on: int
+    """How many nodes had it on their critical path."""
+
+
+class FleetTimeline(Wire, frozen=True, omit_defaults=False):
+    nodes: int
+    """Those that have finished joining."""
+    joining: int
+    seconds: Spread | None
+    gates: list[GateTimes]
+    critical_path: list[str]
+    """The one that most nodes had."""
+
+
+def node_timeline(graph: Graph, node: Node) -> NodeTimeline:
+    born = int(node.created or 0)
+    age = max(0, int(graph.now) - born)
+    rules = {step.rule.gate: step.rule for step in graph.governing(node.labels)}
+    spans: dict[Gate, tuple[int | None, int | None]] = {}
+    for gate in rules:
+        hold = node.record.held.get(gate)
+        if hold and hold.joining:
+            spans[gate] = (None if hold.blocked else max(0, hold.turn_began - born), None)
+        elif times := node.record.turns.get(gate):
+            spans[gate] = (max(0, times[0] - born), max(0, times[1] - born))
+    ends = {
+        gate: age if end is None else end
+        for gate, (start, end) in spans.items()
+        if start is not None
+    }
+    critical = _critical_path(graph, rules, ends)
+    turns = [Turn(rules[gate].name, gate, *span, gate in critical) for gate, span in spans.items()]
+    turns.sort(
+        key=lambda each: (
+            math.inf if each.began is None else each.began,
+            graph.depth(rules[each.gate]),
+            each.rule,
+        )
+    )
+    finished = all(each.ended is not None for each in turns)
+    return NodeTimeline(
+        node.name, max(ends.values(), default=0) if finished else age, finished, turns
+    )
+
+
+def _critical_path(graph: Graph, rules: Mapping[Gate, Rule], ends: Mapping[Gate, int]) -> set[Gate]:
+    """Back from the gate that opened last, each time to the upstream gate that opened last."""
+    path: set[Gate] = set()
+    upstream = -1
+    for gate in sorted(ends, key=lambda each: (ends[each], graph.depth(rules[each])), reverse=True):
+        if graph.bit[gate] & upstream:
+            path.add(gate)
+            upstream = graph.position[rules[gate].name].upstream
+    return path
+
+
+def fleet_timeline(graph: Graph, nodes: Iterable[Node]) -> FleetTimeline:
+    timelines = [found for node in nodes if (found := node_timeline(graph, node)).turns]
+    finished = [each for each in timelines if each.finished]
+    by_rule: dict[str, list[Turn]] = {}
+    for turn in (turn for each in finished for turn in each.turns):
+        by_rule.setdefault(turn.rule, []).append(turn)
+    gates = [
+        GateTimes(
+            name,
+            len(turns),
+            Spread.of(each.began or 0 for each in turns).median,
+            Spread.of((each.ended or 0) - (each.began or 0) for each in turns),
+            sum(each.critical for each in turns),
+        )
+        for name, turns in by_rule.items()
+    ]
+    gates.sort(key=lambda each: (each.began, graph.depth(graph.rules[each.rule]), each.rule))
+    paths = Counter(tuple(turn.rule for turn in each.turns if turn.critical) for each in finished)
+    return FleetTimeline(
+        len(finished),
+        len(timelines) - len(finished),
+        Spread.of(each.seconds for each in finished) if finished else None,
+        gates,
+        list(paths.most_common(1)[0][0]) if paths else [],
+    )
