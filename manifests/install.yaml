@@ -198,6 +198,7 @@ spec:
         - {name: Ready, type: integer, jsonPath: .status.nodes.ready}
         - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Outlook, type: string, jsonPath: .status.outlook}
         - {name: Taint, type: string, jsonPath: .spec.taint.key, priority: 1}
         - {name: Effect, type: string, jsonPath: .spec.taint.effect, priority: 1}
         - {name: Priority, type: integer, jsonPath: .spec.priority, priority: 1}
@@ -249,7 +250,7 @@ spec:
                     - rule: >-
                         self.key == oldSelf.key && self.effect == oldSelf.effect
                         && (has(self.value) ? self.value : '') == (has(oldSelf.value) ? oldSelf.value : '')
-                      message: it is immutable. Create a new rule, then delete this one.
+                      message: it is immutable. Create a new rule with a higher priority, then delete this one.
                   properties:
                     key:
                       description: >-
@@ -277,7 +278,7 @@ spec:
                   enum: [bootstrap-only, continuous]
                   x-kubernetes-validations:
                     - rule: self == oldSelf
-                      message: it is immutable. Create a new rule, then delete this one.
+                      message: it is immutable. Create a new rule with a higher priority, then delete this one.
                 conditions:
                   description: The node conditions that the rule waits for.
                   type: array
@@ -451,6 +452,7 @@ spec:
               properties:
                 observedGeneration: {type: integer, format: int64, description: The generation that this status describes.}
                 depth: {type: integer, description: "0 without dependencies, else one more than the deepest."}
+                outlook: {type: string, description: "What is about to happen, in words."}
                 activeSelector: {type: string, description: Selects the nodes on which it is this rule's turn.}
                 tolerations:
                   description: What a pod that works for this rule must tolerate.

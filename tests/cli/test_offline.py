@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from tests.builders import daemon_set_doc, rule_doc, toleration
+from tests.builders import bootstrap_doc, daemon_set_doc, rule_doc, toleration
 from webhook import MANIFESTS
 
 EXAMPLE = MANIFESTS / "examples" / "gpu-node"
@@ -140,3 +140,116 @@ def test_check_warns_once_of_an_agent_on_its_continuous_rules_go_signal(run, inj
     agent = daemon_set_doc("x", nodeSelector={"active.readiness.k8s.io/b": "true"})
     documents = stream(rule_doc("a"), rule_doc("b", "a", daemonSets=listed), agent)
     assert run("check", "-f", "-", stdin=documents).stdout.count("selects on the go signal") == 1
+
+
+def findings(run, *documents, flags=()):
+    return run("check", "-f", "-", *flags, stdin=stream(*documents))
+
+
+def test_strict_fails_on_a_warning(run):
+    assert findings(run, rule_doc("a", "absent"), flags=["--strict"]).exit_code == 1
+    assert findings(run, rule_doc("a"), flags=["--strict"]).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("rule", "label", "words"),
+    [
+        (bootstrap_doc("smoke", "*"), "smok", 'Did you mean "active.readiness.k8s.io/smoke"?'),
+        (bootstrap_doc("smoke"), "smoke", 'rule "smoke" has no dependsOn'),
+    ],
+)
+def test_a_go_signal_that_no_node_will_get_is_named(run, rule, label, words):
+    agent = daemon_set_doc("x", nodeSelector={f"active.readiness.k8s.io/{label}": "true"})
+    assert words in findings(run, rule, agent).stdout
+
+
+def test_a_misspelt_daemon_set_is_named(run):
+    shown = findings(run, rule_doc("a", agents=["fluentbit"]), daemon_set_doc("fluent-bit")).stdout
+    assert "Did you mean agents/fluent-bit?" in shown
+
+
+def test_a_kustomization_in_a_folder_is_skipped(run, tmp_path):
+    (tmp_path / "kustomization.yaml").write_text("resources: [rule.json]")
+    (tmp_path / "rule.json").write_text(stream(rule_doc("a")))
+    assert run("check", "-f", tmp_path).stdout == "Checked 1 object: 0 errors, 0 warnings.\n"
+
+
+def test_a_file_may_edit_a_rule_that_came_from_the_cluster(run):
+    stored = rule_doc("a", "absent")
+    stored["metadata"]["uid"] = "u"
+    assert "0 errors, 0 warnings" in findings(run, stored, rule_doc("a")).stdout
+    assert "defined twice" in findings(run, rule_doc("a"), rule_doc("a")).stdout
+
+
+@pytest.mark.parametrize(
+    ("count", "ending"), [(9, "agents/d8. Give"), (400, "more (see all with: ")]
+)
+def test_a_warning_lists_all_that_it_is_about_or_says_how_to_see_it(run, count, ending):
+    rules = [
+        rule_doc(
+            f"r{start}",
+            daemonSets=[
+                {"namespace": "agents", "name": f"d{n}", "injectTolerations": False}
+                for n in range(start, min(count, start + 50))
+            ],
+        )
+        for start in range(0, count, 50)
+    ]
+    agents = (daemon_set_doc(f"d{n}") for n in range(count))
+    assert ending in findings(run, *rules, *agents).stdout
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        (
+            {"allocatable": {"nvidia.com/gpu": "one"}},
+            'spec.allocatable: "one" for "nvidia.com/gpu" is not a quantity above zero. Write it '
+            "as",
+        ),
+        ({"allocatable": {"a b": 1}}, 'spec.allocatable: "a b" cannot name a resource. Use'),
+        ({"allocatable": {"cpu": 0.5}}, "spec.allocatable"),
+        ({"csiDrivers": ["a/b"]}, 'spec.csiDrivers: "a/b" cannot name a driver. Use'),
+        ({"absentTaints": ["a:NoSchedule"]}, "is not a taint's key. Give the key alone"),
+        ({"absentTaints": ["readiness.k8s.io/a"]}, "would wait for itself. Name"),
+        ({"daemonSets": [{"namespace": "n"}]}, "neither a name nor a selector. Give one"),
+        (
+            {"daemonSets": [{"namespace": "n", "name": "x", "selector": {}}]},
+            "both a name and a selector",
+        ),
+        ({"daemonSets": [{"namespace": "n", "name": "x"}] * 2}, "listed more than once. Keep one"),
+        (
+            {
+                "conditions": None,
+                "daemonSets": [{"namespace": "n", "name": "x", "require": "Never"}],
+            },
+            "nothing says when",
+        ),
+        ({"recheckAfter": ["Restart"]}, "Use Reboot or Recovery"),
+        ({"onDeadline": "Open"}, "Use Hold or Release"),
+        ({"stableSeconds": -1}, "spec.stableSeconds: -1 is out of range"),
+    ],
+)
+def test_a_bad_signal_is_refused_with_its_field_its_cause_and_the_next_step(run, spec, words):
+    result = findings(run, rule_doc("a", **spec))
+    assert (result.exit_code, words in result.stdout, "1 error" in result.stdout) == (1, True, True)
+
+
+def test_render_and_graph_follow_a_selector(run):
+    labelled = daemon_set_doc("x")
+    labelled["metadata"]["labels"] = {"role": "driver"}
+    listed = [{"namespace": "agents", "selector": {"matchLabels": {"role": "driver"}}}]
+    text = stream(
+        rule_doc("a", daemonSets=listed, csiDrivers=["ebs"]), labelled, daemon_set_doc("y")
+    )
+    assert run("render", "-f", "-", stdin=text).stdout.count("tolerations:") == 1
+    (drawn,) = json.loads(run("graph", "-f", "-", "-o", "json", stdin=text).stdout)["rules"]
+    assert (drawn["daemonSets"], drawn["waitsFor"]) == (
+        ["agents/{role=driver} (x)"],
+        ["CSI ebs", "a=True"],
+    )
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_a_completion_script_is_printed(run, shell):
+    assert f"_READINESS_COMPLETE={shell}_complete" in run("completion", shell).stdout

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import itertools
+import math
 import random
 import signal
 import sys
@@ -20,6 +21,15 @@ from webhook.sandbox.kubelets import as_kubelet
 
 CHAIN, BUDGET, STEADY, NEWEST = "abc", 5, 30, 60
 FOREIGN = {"key": "dedicated", "effect": "NoSchedule"}
+STEADY_POOL = {"pool": "steady"}
+HEALTH = rule_doc("health", select=STEADY_POOL, cordon=True, maxDisrupted=BUDGET)
+ALWAYS_SICK = [{"type": "Ready", "requiredStatus": "False"}]
+MISTAKES = {
+    "typo": rule_doc("typo", select=STEADY_POOL),
+    "inverted": rule_doc("inverted", select=STEADY_POOL, conditions=ALWAYS_SICK),
+    "inverted-too": rule_doc("inverted-too", select=STEADY_POOL, conditions=ALWAYS_SICK),
+}
+QUARTER = math.ceil(STEADY / 4)
 
 
 async def persistently(request):
@@ -49,6 +59,11 @@ class Soak:
         broken = {
             "foreign taint lost": "dedicated:NoSchedule" not in new.taints,
             "over budget": sum(gate("health") in each.taints for each in nodes) > BUDGET,
+            "over the default budget": sum(
+                any(gate(name) in each.taints for name in MISTAKES) for each in nodes
+            )
+            > QUARTER,
+            "more than one silent node": sum(gate("typo") in each.taints for each in nodes) > 1,
             "alias shared": any(alias and count > 1 for alias, count in aliases.items()),
             "opened before its gates": names.NOT_READY_GATE not in new.taints
             and new.labels.get("pool") == POOL["pool"]
@@ -113,6 +128,26 @@ class Soak:
             )
         )
 
+    async def change_a_budgeted_rule(self, chance):
+        """Each would once have made the young steady nodes joining ones, or added a budget."""
+        cluster, name = self.cluster, chance.choice(["health", *MISTAKES])
+        if name == "health":
+            changes = [
+                {"suspend": True},
+                {"dryRun": True},
+                {"nodeSelector": {"matchLabels": {"pool": "none"}}},
+            ]
+            for spec in (
+                chance.choice(changes),
+                HEALTH["spec"] | {"suspend": False, "dryRun": False},
+            ):
+                await persistently(partial(cluster.edit, name, **spec))
+                await asyncio.sleep(chance.uniform(0, 3))
+        elif name in await cluster.rule_names():
+            await cluster.plane.run("kubectl", "delete", "nrr", name, "--wait=false")
+        else:
+            await cluster.apply(MISTAKES[name])
+
     async def kill_the_leader(self, chance):
         self.admitting = False
         (await self.cluster.leader()).process.kill()
@@ -142,6 +177,7 @@ class Soak:
             self.restart_a_replica,
             self.delete_the_secret,
             self.edit_a_rule,
+            *[self.change_a_budgeted_rule] * 4,
             self.kill_the_leader,
             self.freeze_the_leader,
             self.kill_every_replica,
@@ -178,6 +214,7 @@ class Soak:
                 not out <= sick or out != cordoned or len(out) != min(BUDGET, len(sick))
             )
 
+        await self.cluster.kubectl("delete", "nrr", "--ignore-not-found", *MISTAKES)
         await self.cluster.settle()
         await eventually(misplaced, [])
 
@@ -186,7 +223,7 @@ async def soak(seed, seconds):
     async with new_cluster(WITH_NODE_LIFECYCLE) as cluster:
         await cluster.given(
             *(bootstrap_doc(name, *CHAIN[:n][-1:]) for n, name in enumerate(CHAIN)),
-            rule_doc("health", select={"pool": "steady"}, cordon=True, maxDisrupted=BUDGET),
+            HEALTH,
             policy_doc(
                 nodeAliases=[
                     {"nodeSelector": {"matchLabels": POOL}, "names": [f"a{n}" for n in range(50)]}

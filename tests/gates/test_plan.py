@@ -11,6 +11,8 @@ from tests.builders import (
     reconcile,
     reporting,
     rule,
+    rule_doc,
+    stored,
     taint,
 )
 from webhook.gates import plan
@@ -143,3 +145,30 @@ def test_being_called_again_for_one_create_changes_nothing():
     for fields in ({}, {"a": "True"}):
         once = admit(graph(rule("a")), node(**fields))
         assert admit(graph(rule("a")), once) == once
+
+
+def test_a_thousand_rules_with_the_longest_names_fit_in_a_nodes_annotations():
+    def longest(n, **spec):
+        key, kind = f"{names.STARTUP_TAINT_PREFIX}{n:063}", f"example.com/{n:0300}"
+        wanted = [{"type": kind, "requiredStatus": "True", **spec.pop("default", {})}]
+        document = rule_doc(
+            f"{n:0253}",
+            taint={"key": key, "effect": "NoSchedule"},
+            conditions=wanted,
+            maxDisrupted=1,
+            **spec,
+        )
+        made = stored(document)
+        return replace(made, metadata=replace(made.metadata, uid=f"{n:036}"))
+
+    def size(subject):
+        annotations = {**subject.marks, names.RECORD: subject.record.encode()}
+        return sum(map(len, (*annotations, *annotations.values())))
+
+    for spec in (ONCE, {"default": {"defaultStatus": "True"}}):
+        rules, subject = graph(*(longest(n, **spec) for n in range(1000))), node()
+        for status, held in (("False", 1000), ("True", 0), ("False", 0 if spec is ONCE else 1000)):
+            said = {f"example.com/{n:0300}": status for n in range(1000)}
+            subject = reconcile(rules, reporting(subject, **said))
+            assert (len(subject.taints), size(subject) < 230 * 1024) == (held, True)
+            assert reconcile(rules, subject) == subject

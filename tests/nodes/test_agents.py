@@ -2,6 +2,7 @@
 
 from tests.builders import daemon_set_doc, rule_doc, toleration
 from tests.nodes.cluster import eventually
+from tests.nodes.images import BUSYBOX
 from webhook.cluster import paths
 from webhook.objects.names import CARRIED_LABEL
 

@@ -59,3 +59,13 @@ def test_overlap_agrees_with_brute_force(one, other):
 def test_text_is_the_api_servers_query_syntax(expression, text):
     document = {"matchLabels": {"k": "v"}, "matchExpressions": [expression]}
     assert str(msgspec.convert(document, Selector)) == f"k=v,{text}"
+
+
+@pytest.mark.parametrize("text", ["a=b", "a,!b", "a in (x,y),b notin (z),c=", "example.com/a=b"])
+def test_a_selector_reads_back_as_it_is_written(text):
+    assert str(Selector.parse(text)) == text
+
+
+def test_kubectls_other_spellings_are_read_and_junk_is_not():
+    assert str(Selector.parse(" a == b , c != d , e in ( f , g )")) == "a=b,c notin (d),e in (f,g)"
+    assert [Selector.parse(each) for each in ("", "a=b=c", "!a=b", "a in b", "a,,b")] == [None] * 5

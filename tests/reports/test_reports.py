@@ -13,18 +13,22 @@ from tests.builders import (
     graph,
     node,
     observed,
+    pod_doc,
     reconcile,
     reporting,
     rule,
     snapshot_of,
     taint,
+    toleration,
 )
-from webhook.cli import explain, status
+from webhook.cli import explain, status, timeline
+from webhook.gates import plan
 from webhook.gates.subject import no_room
-from webhook.objects.pod import Pod
+from webhook.objects.pod import Pod, decode_pod
 from webhook.reports.checks import Check, rollout_check
 from webhook.reports.explanation import explanation
 from webhook.reports.fleet_health import fleet_report
+from webhook.reports.timeline import fleet_timeline, node_timeline
 from webhook.sandbox.processes import free_ports
 
 RULES = [
@@ -136,3 +140,136 @@ def test_no_cluster_is_one_message_and_exit_2(run, tmp_path, command):
         assert (
             "cannot reach the API server" if name == "closed" else "no usable cluster"
         ) in result.stderr
+
+
+def test_status_groups_held_nodes_by_cause_and_counts_only_what_is_on_the_nodes():
+    rules = graph(rule("a"), rule("b", "a", agents=["csi"]))
+    stuck = {"silent": (20, {}), "sick": (3, {"a": "False"}), "crashing": (8, {"a": "True"})}
+    nodes = [
+        reconcile(rules, node(f"{kind}-{n}", **said))
+        for kind, (count, said) in stuck.items()
+        for n in range(count)
+    ]
+    pods = [
+        Pod(f"agents/p{n}", "", f"crashing-{n}", "agents/csi", started=True, trouble=TROUBLE)
+        for n in range(8)
+    ]
+    report = fleet_report(snapshot_of(rules, nodes, KNOWN, pods), [], NOW, backstop_on=True)
+    assert [(len(each.nodes), each.cause) for each in report.causes] == [
+        (20, "a: condition a is missing and must be True"),
+        (8, f"b: the pod of agents/csi {TROUBLE}"),
+        (3, "a: condition a is False and must be True"),
+    ]
+    cleaned = [plan.cleaned(each, []) for each in nodes]
+    assert fleet_report(snapshot_of(rules, cleaned, KNOWN), [], NOW, backstop_on=False).held == 0
+
+
+def test_status_says_what_a_dry_run_or_a_grace_period_is_about_to_do():
+    rules = graph(rule("a", dryRun=True), rule("b", gracePeriodSeconds=300))
+    nodes = [node(f"n{n}", age=9, a="False") for n in range(8)]
+    report = fleet_report(snapshot_of(rules, nodes), [], NOW, backstop_on=True)
+    assert [each.outlook for each in report.rules] == [
+        "without dryRun: 2 taints to add, 0 to remove, 6 deferred by maxDisrupted",
+        "8 unmet, to be tainted within the budget after 5m",
+    ]
+
+
+def test_explain_says_whose_taint_holds_an_agent_back():
+    rules, cilium = (
+        graph(rule("a", agents=["x"])),
+        {"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"},
+    )
+    known = {"agents/x": daemon_set("x", toleration("a"))}
+    report = explained(rules, reconcile(rules, node(taints=[cilium])), known, [])
+    assert report.root_cause.startswith("a: DaemonSet agents/x waits for Cilium to lift")
+    assert "Do not tolerate it" in report.next_step
+
+
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [
+        (
+            {
+                "conditions": [
+                    {
+                        "type": "PodScheduled",
+                        "reason": "Unschedulable",
+                        "message": "Insufficient cpu",
+                    }
+                ]
+            },
+            "Insufficient cpu",
+        ),
+        (
+            {
+                "containerStatuses": [
+                    {
+                        "name": "c",
+                        "lastState": {"terminated": {"exitCode": 3, "message": "no GPU\n"}},
+                    }
+                ]
+            },
+            "exit code 3: no GPU",
+        ),
+    ],
+)
+def test_explain_passes_on_what_a_pod_says_and_names_a_pod_that_it_may_be_waiting_for(status, said):
+    def document(content):
+        return decode_pod(json.dumps(content))
+
+    agent = {**pod_doc("p", namespace="agents", nodeName="n"), "status": status}
+    agent["metadata"]["ownerReferences"] = [
+        {"kind": "DaemonSet", "name": "csi", "controller": True}
+    ]
+    rules = graph(rule("a", agents=["csi"]), rule("b"))
+    subject = reconcile(rules, node())
+    known = snapshot_of(
+        rules,
+        [subject],
+        {"agents/csi": KNOWN["agents/csi"]},
+        [Pod.of(document(agent), with_details=True)],
+    )
+    pending = [
+        document(pod_doc(name, namespace=where))
+        for where, name in (("kube-system", "dns"), ("default", "work"))
+    ]
+    report = explanation(known, subject, no_room, False, pending)
+    assert report.root_cause.endswith(said)
+    assert [each.cause.split(" is ")[0] for each in report.further_causes] == [
+        "pod kube-system/dns",
+        "b: condition b",
+    ]
+
+
+def joined(name, rules, turns):
+    """`turns` gives the second at which each condition turns True."""
+    subject, said = reconcile(rules, node(name)), {}
+    for kind, second in turns.items():
+        said[kind] = "True"
+        subject = reconcile(rules, reporting(subject, **said), observed(NOW + second))
+    return subject
+
+
+def test_timeline_blames_the_slow_gate(golden):
+    rules = graph(
+        rule("cni"), rule("storage", "cni"), rule("driver", "cni"), rule("test", "*"), now=NOW + 60
+    )
+    nodes = [
+        joined(
+            f"gpu-{n}",
+            graph(*rules.rules.values()),
+            {"cni": 8, "storage": 14, "driver": 55 + n, "test": 56 + n},
+        )
+        for n in range(3)
+    ]
+    nodes.append(joined("late", graph(*rules.rules.values()), {"cni": 9}))
+    fleet = fleet_timeline(rules, nodes)
+    assert (fleet.critical_path, fleet.nodes, fleet.joining) == (["cni", "driver", "test"], 3, 1)
+    assert {each.rule: each.seconds.median for each in fleet.gates} == {
+        "cni": 8,
+        "driver": 48,
+        "storage": 6,
+        "test": 1,
+    }
+    views = [timeline.node_view(node_timeline(rules, each)) for each in (nodes[0], nodes[3])]
+    golden("timeline.txt", printed(lambda out: out.print(*views, timeline.fleet_view(fleet))))

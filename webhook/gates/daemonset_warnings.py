@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from webhook.gates import tolerations
 from webhook.gates.forecast import will
-from webhook.messages.wording import listing, quoted
+from webhook.messages.wording import listing, quoted, whole_listing
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import untolerated
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
+
+_SEE_ALL = "kubectl readiness graph"
 
 
 def daemon_set_warnings(
@@ -41,12 +43,12 @@ def daemon_set_warnings(
     if restarted:
         yield (
             f"{will(rule)} restart these DaemonSets to add tolerations, as this cluster "
-            f"cannot keep their pods: {listing(restarted)}."
+            f"cannot keep their pods: {whole_listing(restarted, _SEE_ALL)}."
         )
     if manual:
         yield (
             f"rule {quoted(rule.name)}: these DaemonSets lack tolerations and have "
-            f"injectTolerations: false: {listing(manual)}. Give them their rule's "
+            f"injectTolerations: false: {whole_listing(manual, _SEE_ALL)}. Give them their rule's "
             "status.tolerations."
         )
 

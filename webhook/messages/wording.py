@@ -1,7 +1,8 @@
 """The small parts that messages are made of."""
 
+import itertools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -40,3 +41,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_lower = {each.lower(): each for each in known if each != name}
     close = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.85)
     return f"Did you mean {quoted(by_lower[close[0]])}?" if close else ""
+
+
+def whole_listing(items: Sequence[str], command: str) -> str:
+    """For what a write will change. All warnings share 4,096 characters, so there is a limit."""
+    room = itertools.takewhile(
+        lambda used: used <= 1000, itertools.accumulate(len(each) + 2 for each in items)
+    )
+    shown = len(list(room))
+    return listing(items, shown) + (f" (see all with: {command})" if shown < len(items) else "")

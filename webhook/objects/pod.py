@@ -64,18 +64,13 @@ class PodSpec(Wire, frozen=True):
 
     @property
     def go_signals(self) -> set[str]:
-        """The go signals that it selects nodes on."""
-        asked = [
-            each.key
+        """The go signals that it runs nowhere without. Terms are alternatives."""
+        by_term = [
+            {each.key for each in term.match_expressions if each.operator in ("In", "Exists")}
             for term in self.terms
-            for each in term.match_expressions
-            if each.operator in ("In", "Exists")
         ]
-        return {
-            key
-            for key in (*(self.node_selector or ()), *asked)
-            if key.startswith(names.GO_SIGNAL_PREFIX)
-        }
+        asked = set(self.node_selector or ()).union(set.intersection(*by_term) if by_term else ())
+        return {key for key in asked if key.startswith(names.GO_SIGNAL_PREFIX)}
 
     def lacking_labels(self, labels: Mapping[str, str], node_name: str) -> str:
         """What a node lacks for the pod to run there, or nothing."""

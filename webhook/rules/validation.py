@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from webhook.messages.fault import Fault, Outcome
-from webhook.messages.wording import listing, quoted
+from webhook.messages.wording import listing, quoted, whole_listing
 from webhook.objects import syntax
 from webhook.rules import digraph
 from webhook.rules.graph import Graph
@@ -135,7 +135,8 @@ def deletion_warnings(name: str, graph: Graph) -> Iterator[str]:
     if dependents := graph.dependents(name):
         yield (
             f"rule {quoted(name)} stays Terminating, and enforced, while these depend on it: "
-            f"{listing(dependents)}. To open its gate now, set spec.suspend: true."
+            f"{whole_listing(dependents, 'kubectl readiness graph')}. To open its gate now, set "
+            "spec.suspend: true."
         )
 
 

@@ -1,0 +1,169 @@
+"""When each kind of signal is met."""
+
+import math
+
+import pytest
+from msgspec.structs import replace
+
+from tests.builders import (
+    NOW,
+    daemon_set,
+    gate,
+    graph,
+    node,
+    observed,
+    rule,
+    snapshot_of,
+    taint,
+)
+from webhook.fleet.preview import doubts
+from webhook.gates.tolerations import inject
+from webhook.objects import names
+from webhook.objects.conditions import NodeConditions, Reported
+from webhook.objects.pod import Pod
+from webhook.objects.wire import timestamp
+from webhook.rules.listings import resolved
+from webhook.signals.csi_drivers import CSI_NODES, CsiNode
+
+
+def only(**spec):
+    return rule("a", conditions=None, **spec)
+
+
+@pytest.mark.parametrize(
+    ("needed", "advertised", "met"),
+    [
+        ("1", "1", True),
+        (2, "1", False),
+        ("1", "0", False),
+        ("1", None, False),
+        ("500m", "1", True),
+        ("1Gi", "1G", False),
+        ("1G", "1Gi", True),
+        ("1e3", "1k", True),
+        ("1", "junk", False),
+        ("1E", "2e18", True),
+    ],
+)
+def test_allocatable(needed, advertised, met):
+    subject = replace(node(), allocatable={} if advertised is None else {"a.io/gpu": advertised})
+    reading = only(allocatable={"a.io/gpu": needed}).read(subject, observed())
+    assert (reading.met, bool(reading.reports)) == (met, not met and advertised is not None)
+
+
+@pytest.mark.parametrize(
+    ("owner", "drivers", "met"),
+    [
+        ("uid-n", ("ebs", "efs"), True),
+        ("uid-n", ("efs",), False),
+        ("an earlier node", ("ebs",), False),
+    ],
+)
+def test_csi_drivers(owner, drivers, met):
+    known = {CSI_NODES.path: {"n": CsiNode("n", "1", owner, drivers)}}
+    assert only(csiDrivers=["ebs"]).read(node(), replace(observed(), node_objects=known)).met is met
+    assert only(csiDrivers=["ebs"]).read(node(), observed()).lacks_source
+
+
+def test_absent_taints_are_waited_for_and_never_tolerated():
+    waits = only(absentTaints=["readiness.k8s.io/b"], agents=["x"])
+    seen = observed(ready={"agents/x": ["n"]})
+    assert (waits.read(node(taints=[taint("b")]), seen).met, waits.read(node(), seen).met) == (
+        False,
+        True,
+    )
+    assert inject(graph(waits, rule("b")), daemon_set("x")).added == [gate("a")]
+
+
+@pytest.mark.parametrize(
+    ("age", "met"), [(0, True), (600, True), (601, False), (30 * 86400, False)]
+)
+def test_an_old_report_is_silence(age, met):
+    said = NodeConditions.of(
+        [Reported("a", "True", last_heartbeat_time=timestamp(NOW - age))], False
+    )
+    fresh = rule("a", conditions=[{"type": "a", "requiredStatus": "True", "maxAgeSeconds": 600}])
+    reading = fresh.read(replace(node(), conditions=said), observed())
+    assert (reading.met, reading.reports) == (met, ())
+    assert reading.changes_at == (NOW - age + 601 if met else math.inf)
+
+
+def labelled(name, labels=None, **fields):
+    made = daemon_set(name, **fields)
+    return replace(made, metadata=replace(made.metadata, labels=labels))
+
+
+def is_met(listing, daemon_sets, ready, subject):
+    known = {each.key: each for each in daemon_sets}
+    pods = [Pod(name, "1", "n", f"agents/{name}", ready=True, started=True) for name in ready]
+    found = snapshot_of(
+        graph(only(daemonSets=[{"namespace": "agents", **listing}])), (), known, pods
+    )
+    return found.graph.rules["a"].read(subject, found.observe(NOW)).met
+
+
+@pytest.mark.parametrize(
+    ("kernel", "ready", "require", "met"),
+    [
+        ("5", ["k5"], "Always", True),
+        ("5", [], "Always", False),
+        ("7", [], "Always", False),
+        ("7", [], "WhereItRuns", True),
+        ("6", [], "WhereItRuns", False),
+    ],
+)
+def test_one_driver_for_each_kernel(kernel, ready, require, met):
+    """gpu-operator 38."""
+    drivers = [labelled(f"k{n}", {"role": "driver"}, nodeSelector={"kernel": n}) for n in "56"]
+    listing = {"selector": {"matchLabels": {"role": "driver"}}, "require": require}
+    assert (
+        is_met(listing, [*drivers, labelled("other")], ready, node(labels={"kernel": kernel}))
+        is met
+    )
+
+
+@pytest.mark.parametrize(
+    ("key", "targeted"),
+    [
+        ("dedicated", False),
+        ("readiness.k8s.io/b", True),
+        ("node.cilium.io/agent-not-ready", True),
+        ("node.kubernetes.io/not-ready", True),
+    ],
+)
+def test_where_it_runs_looks_past_gates_and_passing_taints(key, targeted):
+    subject = node(taints=[{"key": key, "effect": "NoSchedule"}])
+    assert (
+        is_met({"name": "x", "require": "WhereItRuns"}, [labelled("x")], [], subject)
+        is not targeted
+    )
+
+
+def test_a_required_daemon_set_that_leaves_nodes_out_is_warned_of():
+    known = {"agents/x": labelled("x", nodeSelector={"type": "big"})}
+    seen = snapshot_of(graph(), daemon_sets=known).observe(NOW)
+    (doubt,) = doubts(only(agents=["x"]), [node(age=9)], seen)
+    assert doubt.next_step.startswith("Set require: WhereItRuns")
+
+
+def test_a_selector_skips_what_another_rule_names_or_a_later_one_needs_first():
+    def selecting(name, *after, **labels):
+        listed = [{"namespace": "agents", "selector": {"matchLabels": labels}}]
+        return rule(name, *after, conditions=None, daemonSets=listed)
+
+    signal = {names.go_signal("late"): "true"}
+    daemon_sets = [
+        labelled("plain"),
+        labelled("named"),
+        labelled("test", nodeSelector=signal),
+        labelled("later", {"role": "late"}),
+    ]
+    rules = graph(
+        selecting("all"), rule("other", agents=["named"]), selecting("late", "all", role="late")
+    )
+    found = resolved(rules, {each.key: each for each in daemon_sets})
+    assert {key: [each.name for each in listers] for key, listers in found.listed_by.items()} == {
+        "agents/plain": ["all"],
+        "agents/named": ["other"],
+        "agents/later": ["late"],
+    }
