@@ -108,7 +108,6 @@ class Model:
             registering=True,
         )
         if self.planner:
-            self.planner.forget(node.name)
             born = self.admitted(joining.as_created(born, self.now))
         return replace(born, created=self.now)
 

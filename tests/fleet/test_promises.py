@@ -296,7 +296,9 @@ class Promises(RuleBasedStateMachine):
         assert stuck == []
 
 
-def explore(**overrides):
+def explore():
+    """Shrinking a failing run takes minutes, so it is left to whoever looks into one."""
+    overrides = {"phases": [Phase.generate], "report_multiple_bugs": False}
     run_state_machine_as_test(
         Promises, settings=settings(max_examples=150, stateful_step_count=30, **overrides)
     )
@@ -323,4 +325,4 @@ def test_it_finds_the_fault_of_taking_a_young_node_under_an_older_rule_for_a_joi
 
     monkeypatch.setattr(evaluation, "_without_a_hold", by_age)
     with pytest.raises(AssertionError, match="budget"):
-        explore(phases=[Phase.generate], report_multiple_bugs=False)
+        explore()
