@@ -6,6 +6,7 @@ from typing import NamedTuple
 from webhook.cluster.caches import Caches
 from webhook.cluster.errors import ApiError
 from webhook.cluster.reservations import LIFETIME_SECONDS, Reservation, Reservations, RulesRead
+from webhook.gates.misspellings import Namesakes
 from webhook.gates.rule_review import Surroundings, review_rule
 from webhook.messages.fault import Fault, Outcome
 from webhook.messages.wording import quoted
@@ -83,7 +84,7 @@ class RuleWriteSerializer:
             before = Graph([*read.rules.values(), *(e.rule(n) for n, e in drafts.items())], now)
             after = before.with_rule(rule)
             known = self._caches.daemon_sets.items
-            around = Surroundings(self._caches.policy, known, known)
+            around = Surroundings(self._caches.policy, known, Namesakes(known), known)
             outcome = review_rule(rule, before, after, around)
             if unsettled := sorted(
                 each.name for name, each in drafts.items() if {name, each.name} & outcome.involved

@@ -4,25 +4,32 @@ import itertools
 import re
 from collections.abc import Container, Iterable, Iterator
 from difflib import get_close_matches
+from functools import cached_property
 
 from webhook.messages.wording import did_you_mean, quoted
 from webhook.objects.daemonset import DaemonSet
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 
-_MOST_COMPARED = 300
+_MOST_COMPARED = 100
 
 
 class Namesakes:
     """Finds the DaemonSet that a missing one was meant to be, without comparing every pair."""
 
     def __init__(self, keys: Iterable[str]) -> None:
-        self._by_letters: dict[str, str] = {}
-        self._by_namespace: dict[str, list[str]] = {}
-        for key in keys:
-            namespace, _, name = key.partition("/")
-            self._by_letters.setdefault(_letters(name), key)
-            self._by_namespace.setdefault(namespace, []).append(name)
+        self._keys = keys
+
+    @cached_property
+    def _by_letters(self) -> dict[str, str]:
+        return {_letters(key.partition("/")[2]): key for key in self._keys}
+
+    @cached_property
+    def _by_namespace(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for namespace, _, name in (key.partition("/") for key in self._keys):
+            found.setdefault(namespace, []).append(name)
+        return found
 
     def closest(self, key: str) -> str | None:
         namespace, _, name = key.partition("/")

@@ -1,9 +1,7 @@
 """The verdict and the warnings on a rule that is being written, for the webhook and `check`."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from webhook.gates import backstop
 from webhook.gates.daemonset_warnings import daemon_set_warnings
@@ -19,18 +17,15 @@ from webhook.rules.rule import Rule
 from webhook.rules.validation import missing_fault, validate_rule
 
 
-class Surroundings(Struct, frozen=True, dict=True):
+class Surroundings(NamedTuple):
     policy: PolicySpec
     known: Mapping[str, DaemonSet]
     """Every DaemonSet."""
+    namesakes: Namesakes
     daemon_sets: Mapping[str, DaemonSet]
     """Those that will not simply be created with their tolerations."""
     together_with: Graph | None = None
     """All the rules, if this one is applied along with others to a cluster that has none."""
-
-    @cached_property
-    def namesakes(self) -> Namesakes:
-        return Namesakes(self.known)
 
 
 def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -> Outcome:

@@ -10,7 +10,7 @@ import msgspec
 
 from webhook.gates import tolerations
 from webhook.gates.daemonset_warnings import go_signal_warnings
-from webhook.gates.misspellings import unknown_go_signals
+from webhook.gates.misspellings import Namesakes, unknown_go_signals
 from webhook.gates.rule_review import Surroundings, review_rule
 from webhook.gates.toleration_policy import Workload, review_workload
 from webhook.messages.fault import Fault, Outcome
@@ -145,13 +145,15 @@ class Bundle:
             key: each for key, each in daemon_sets.items() if not tolerations.injects(whole, key)
         }
         admitted: dict[str, Rule] = {}
+        namesakes = Namesakes(daemon_sets)
         for place, rule, violations in rules:
             before = groups[group_of[rule.name]]
             after = before.with_rule(rule)
             near = (
                 {key: left[key] for key in _listed_near(whole, rule) if key in left} if left else {}
             )
-            outcome = review_rule(rule, before, after, Surroundings(self.policy, near, whole))
+            around = Surroundings(self.policy, daemon_sets, namesakes, near, whole)
+            outcome = review_rule(rule, before, after, around)
             if not outcome.faults:
                 admitted[rule.name], groups[group_of[rule.name]] = rule, after
             own = (each for each in outcome.faults if not _echoes(each, rule, violations))

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from webhook.objects.selectors import Expression, Selector
 from webhook.objects import names
+from webhook.objects.selectors import Expression, Selector
 from webhook.objects.taints import Gate
 from webhook.rules import digraph
 from webhook.rules.rule import Rule
