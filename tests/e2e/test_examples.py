@@ -1,9 +1,13 @@
 """Each example does what it says. The GPU node is in test_demo.py and test_helm.py."""
 
+import asyncio
+import re
 import sys
 
+import pytest
 import yaml
 
+from tests import agents
 from tests.builders import POOL, WILDCARD, pod_doc, rule_doc
 from tests.e2e.harness import eventually, short_gates
 from webhook import MANIFESTS
@@ -11,12 +15,34 @@ from webhook.cluster import paths
 from webhook.objects import names
 
 EXAMPLES = MANIFESTS / "examples"
+DETECTOR_RESTART_SECONDS = 2
+WORKERS = {"pool": "workers"}
 
 
 async def install(cluster, *arguments):
     await cluster.kubectl("apply", *arguments)
     for name in await cluster.rule_names():
         await cluster.seen(name)
+
+
+@pytest.fixture
+async def running(cluster):
+    """Creates DaemonSets in their own namespaces, which the harness does not empty."""
+    namespaces = set()
+
+    async def create(*daemon_sets):
+        namespaces.update(each["metadata"]["namespace"] for each in daemon_sets)
+        documents = [
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": each}}
+            for each in namespaces
+        ]
+        await cluster.given(*documents, *daemon_sets)
+
+    yield create
+    for namespace in namespaces:
+        for kind in (paths.DAEMON_SETS, paths.PODS):
+            path = paths.within(kind, namespace)
+            await cluster.client.request("DELETE", path, {"gracePeriodSeconds": 0})
 
 
 async def test_the_one_shot_test_runs_last_and_once(cluster):
@@ -77,15 +103,24 @@ async def test_the_validation_controller_tests_each_node_in_its_turn(cluster):
         await cluster.client.request("DELETE", pods, {"gracePeriodSeconds": 0})
 
 
-async def test_a_detected_problem_taints_and_cordons_for_the_descheduler(cluster):
+async def test_a_detected_problem_taints_and_cordons_through_the_detectors_restart(cluster):
     await install(cluster, "-f", EXAMPLES / "node-problem-detector")
-    assert short_gates(await cluster.join()) == set()
+    assert short_gates(await cluster.join()) == {"node-health"}
+    await cluster.held_by()
+    await cluster.until("lifted", "node-health")
     for problem in ("KernelDeadlock", "ReadonlyFilesystem"):
         await cluster.report(**{problem: "True"})
         await cluster.held_by("node-health")
         spec = (await cluster.node())["spec"]
+        lifted = cluster.happened("lifted", "node-health")
+        await cluster.report(**{problem: "False"})
+        await asyncio.sleep(DETECTOR_RESTART_SECONDS)
+        await cluster.report(**{problem: "True"})
+        await cluster.settle()
+        assert cluster.happened("lifted", "node-health") == lifted
         await cluster.report(**{problem: "False"})
         await cluster.held_by()
+        await cluster.until("lifted", "node-health", times=len(lifted) + 1)
         assert (spec["unschedulable"], "unschedulable" in (await cluster.node())["spec"]) == (
             True,
             False,
@@ -109,3 +144,66 @@ async def test_the_overrides_under_the_example_policy(cluster):
         return (await cluster.node("a"))["metadata"]["labels"].get(names.ALIAS_LABEL)
 
     await eventually(alias, "amber")
+
+
+async def test_cilium_lifts_its_taint_and_then_ebs_registers(cluster, running):
+    envoy = agents.agent("kube-system/cilium-envoy", "quay.io/cilium/cilium-envoy", WILDCARD)
+    await running(agents.CILIUM, envoy, agents.EBS)
+    await install(cluster, "-f", EXAMPLES / "cilium-ebs.yaml")
+    own = {"key": "node.cilium.io/agent-not-ready", "value": "true", "effect": "NoExecute"}
+    await cluster.join(labels=WORKERS, taints=[own])
+    for daemon_set in ("cilium", "cilium-envoy"):
+        await cluster.until("ready", daemon_set)
+    await cluster.settle()
+    assert await cluster.gates() == {"cilium", "ebs-csi"}
+    assert cluster.happened("bound", "ebs-csi-node") == []
+    await cluster.kubectl("taint", "node", "n", f"{own['key']}-")
+    await cluster.until("ready", "ebs-csi-node")
+    await cluster.settle()
+    assert await cluster.gates() == {"ebs-csi"}
+    await cluster.kubelets.register_csi_driver("n", "ebs.csi.aws.com")
+    await cluster.held_by()
+
+
+async def test_the_gpu_operators_validator_runs_again_after_a_driver_fault(cluster, running):
+    example = EXAMPLES / "nvidia-gpu-operator.yaml"
+    given = map(yaml.safe_load, re.findall(r"^# +- ({key.*)", example.read_text(), re.M))
+    operands = agents.gpu_operator(*given)
+    worker = "gpu-operator-node-feature-discovery-worker"
+    await running(*operands, agents.agent(f"gpu-operator/{worker}", "nfd", probe=agents.READY))
+    assert "does not tolerate" not in (await cluster.kubectl("apply", "-f", example)).err
+    await install(cluster, "-f", example)
+    await cluster.join()
+    await cluster.held_by("nvidia-driver", "nvidia-validator")
+
+    # The part of Node Feature Discovery and the operator. The node has the second driver's kernel.
+    labels = {}
+    for each in operands:
+        labels |= each["spec"]["template"]["spec"]["nodeSelector"]
+    await cluster.patch_node(metadata={"labels": labels})
+    await cluster.until("ready", "nvidia-operator-validator")
+    await cluster.held_by("nvidia-validator")
+    await cluster.kubelets.advertise("n", {"nvidia.com/gpu": "8"})
+    await cluster.held_by()
+
+    (driver,) = cluster.pods(operands[1]["metadata"]["name"])
+    await cluster.kubelets.set_ready(driver, False)
+    await cluster.held_by("nvidia-driver", "nvidia-validator")
+    await cluster.kubelets.set_ready(driver, True)
+    await cluster.held_by("nvidia-validator")
+    await cluster.kubectl("delete", "pods", "-n", "gpu-operator", "--all", "--wait=false")
+    await cluster.held_by()
+
+
+async def test_work_waits_for_every_daemon_set_that_runs_on_the_node(cluster, running):
+    cluster.hold_pods("logs-fluent-bit")
+    elsewhere = agents.agent("monitoring/elsewhere", "x", nodeSelector={"pool": "other"})
+    await running(agents.KUBE_PROXY, agents.FLUENT_BIT, elsewhere)
+    await install(cluster, "-f", EXAMPLES / "every-daemonset.yaml")
+    await cluster.join(labels=WORKERS)
+    await cluster.until("ready", "kube-proxy")
+    await cluster.until("bound", "logs-fluent-bit")
+    await cluster.settle()
+    assert await cluster.gates() == {"daemon-sets"}
+    await cluster.make_ready("logs-fluent-bit")
+    await cluster.held_by()

@@ -12,5 +12,8 @@ spec:
   conditions:
     - {type: KernelDeadlock, requiredStatus: "False", defaultStatus: "False"}
     - {type: ReadonlyFilesystem, requiredStatus: "False", defaultStatus: "False"}
+  # When the detector restarts, it shows a sick node as healthy for about 2 s. This outlasts that.
+  # A new node waits as long.
+  stableSeconds: 10
   cordon: true
   maxDisrupted: 10%
