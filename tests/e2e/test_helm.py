@@ -35,7 +35,9 @@ async def test_one_chart_of_rules_and_daemon_sets_installs_upgrades_and_uninstal
     await cluster.tolerates("cni", *waits)
     await cluster.tolerates("gpu-driver", "storage", "gpu-driver", "validation")
     await cluster.tolerates("validation", "validation")
-    await cluster.join(**{"example.com/DriverReady": "True"})
+    await cluster.join()
+    await cluster.kubelets.advertise("n", {"example.com/gpu": "1"})
+    await cluster.kubelets.register_csi_driver("n", "disks.example.com")
     await cluster.until("lifted", "validation")
     await eventually(lambda: list(cluster.timeline.faults("n", waits)), [])
 

@@ -29,7 +29,8 @@ _TOLD = {
     "gated": ("pod {} held by the scheduling gate", "blue"),
     "bound": ("pod {} started", ""),
     "ready": ("pod {} is Ready", ""),
-    "reported": ("condition {} reported", ""),
+    "registered": ("CSI driver {} registered", ""),
+    "advertised": ("resource {} advertised", ""),
     "lifted": ("taint {} lifted", "green"),
 }
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections.abc import Iterator
 
 from webhook import MANIFESTS
@@ -19,6 +20,10 @@ NODES = ("gpu-1", "gpu-2")
 _POOL = {"pool": "gpu"}
 _START_SECONDS = {"cni": 0.6, "storage": 0.4, "gpu-driver": 0.8, "validation": 0.6}
 _GATES = list(_START_SECONDS)
+_REPORT_SECONDS = 0.2
+"""From a pod turning Ready to the kubelet hearing of its driver or its devices."""
+_CSI_DRIVER, _GPU = "disks.example.com", "example.com/gpu"
+_REPORTS = {"storage": ("registered", _CSI_DRIVER), "gpu-driver": ("advertised", _GPU)}
 # Written out, so that the verdict does not rest on the code that it judges.
 _WAITS = {
     "cni": [],
@@ -58,6 +63,7 @@ class Story:
 
     async def join_nodes(self) -> None:
         """The workloads come first, so that they would land at the first opening."""
+        await self._timeline.csi_nodes.catch_up()
         for node in NODES:
             await self._plane.client.save(paths.within(paths.PODS, "default"), _workload(node))
         await asyncio.gather(*map(self._join, NODES))
@@ -70,14 +76,22 @@ class Story:
             await until(seen, f"{subject} to be {what} on {node}")
 
         await self._kubelets.register(node_document(node, _POOL))
+        await happened("ready", "storage")
+        await asyncio.sleep(_REPORT_SECONDS)
+        await self._kubelets.register_csi_driver(node, _CSI_DRIVER)
         await happened("ready", "gpu-driver")
-        await self._kubelets.report(node, {"example.com/DriverReady": "True"})
+        await asyncio.sleep(_REPORT_SECONDS)
+        await self._kubelets.advertise(node, {_GPU: "8"})
         await happened("ready", f"work-{node}")
         await happened("lifted", "validation")
 
     def faults(self) -> Iterator[str]:
         for node in NODES:
             yield from self._timeline.faults(node, {**_WAITS, f"work-{node}": _GATES})
+            for gate, (what, subject) in _REPORTS.items():
+                reported = min(self._timeline.revisions(node, what, subject), default=math.inf)
+                if any(each < reported for each in self._timeline.revisions(node, "lifted", gate)):
+                    yield f"{gate} was lifted on {node} before {subject} was {what}"
 
 
 def _app(pod: Json) -> str:

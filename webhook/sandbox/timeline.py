@@ -13,6 +13,7 @@ from webhook.cluster.watch import Watch
 from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument, decode_pod
 from webhook.objects.taints import is_ours
+from webhook.signals.csi_drivers import CSI_NODES, CsiNode
 
 
 class Moment(NamedTuple):
@@ -42,6 +43,9 @@ class Timeline:
         self.moments: list[Moment] = []
         self.nodes = Watch(client, paths.NODES, Node.decode)
         self.pods = Watch(client, paths.PODS, _SeenPod.decode)
+        self.csi_nodes = Watch(client, CSI_NODES.path, CsiNode.decode)
+        """Idle until it is told to catch up."""
+        self.csi_nodes.listeners.append(self._csi_node_changed)
         self.nodes.listeners.append(self._node_changed)
         self.pods.listeners.append(self._pod_changed)
 
@@ -78,6 +82,13 @@ class Timeline:
             condition = new.conditions[kind]
             if old and getattr(old.conditions.get(kind), "status", None) != condition.status:
                 self._add(new.version, new.name, "reported", f"{kind}={condition.status}")
+        for resource in sorted(new.allocatable.keys() - old.allocatable.keys()) if old else ():
+            self._add(new.version, new.name, "advertised", resource)
+
+    def _csi_node_changed(self, old: CsiNode | None, new: CsiNode | None) -> None:
+        if new:
+            for driver in sorted(set(new.drivers).difference(old.drivers if old else ())):
+                self._add(new.version, new.key, "registered", driver)
 
     def _pod_changed(self, old: _SeenPod | None, new: _SeenPod | None) -> None:
         if new:
@@ -114,3 +125,4 @@ async def recording(client: Client) -> AsyncIterator[Timeline]:
     finally:
         timeline.nodes.stop()
         timeline.pods.stop()
+        timeline.csi_nodes.stop()

@@ -12,7 +12,8 @@ spec:
     metadata: {labels: {app: cni}}
     spec:
       nodeSelector: {pool: gpu}
-      containers: [{name: agent, image: example.com/cni}]
+      containers:
+        - {name: agent, image: example.com/cni, readinessProbe: {httpGet: {port: 8080}}}
 ---
 # Like most real agents, this one tolerates everything. A scheduling gate holds it back.
 apiVersion: apps/v1
@@ -49,4 +50,5 @@ spec:
     metadata: {labels: {app: validation}}
     spec:
       nodeSelector: {active.readiness.k8s.io/validation: "true"}
-      containers: [{name: agent, image: example.com/validation}]
+      initContainers: [{name: test, image: example.com/validation}]
+      containers: [{name: passed, image: example.com/pause}]

@@ -1,4 +1,4 @@
-# With no conditions, a rule is met once its DaemonSet's pod is Ready on the node.
+# This rule is met once its DaemonSet's pod is Ready on the node.
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata: {name: cni}
@@ -9,6 +9,7 @@ spec:
   daemonSets: [{namespace: agents, name: cni}]
 ---
 # Storage and the GPU driver both wait for the network, and then start side by side.
+# Storage also waits until its driver has registered with the kubelet.
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata: {name: storage}
@@ -18,8 +19,9 @@ spec:
   enforcementMode: bootstrap-only
   dependsOn: [cni]
   daemonSets: [{namespace: agents, name: storage}]
+  csiDrivers: [disks.example.com]
 ---
-# This agent reports a node condition, and that is what the rule waits for.
+# A Ready pod is not enough here either: the node must advertise a GPU.
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata: {name: gpu-driver}
@@ -29,7 +31,7 @@ spec:
   enforcementMode: bootstrap-only
   dependsOn: [cni]
   daemonSets: [{namespace: agents, name: gpu-driver}]
-  conditions: [{type: example.com/DriverReady, requiredStatus: "True"}]
+  allocatable: {example.com/gpu: "1"}
 ---
 # "*" runs last, also after gates that are added later.
 apiVersion: readiness.node.x-k8s.io/v1alpha1

@@ -37,6 +37,8 @@ spec:
   daemonSets:
   - namespace: agents
     name: storage
+  csiDrivers:
+  - disks.example.com
 ---
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
@@ -55,9 +57,8 @@ spec:
   daemonSets:
   - namespace: agents
     name: gpu-driver
-  conditions:
-  - type: example.com/DriverReady
-    requiredStatus: "True"
+  allocatable:
+    example.com/gpu: "1"
 ---
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
@@ -96,6 +97,9 @@ spec:
       containers:
       - name: agent
         image: example.com/cni
+        readinessProbe:
+          httpGet:
+            port: 8080
       tolerations:
       - key: readiness.k8s.io/cni
         operator: Exists
@@ -178,9 +182,12 @@ spec:
     spec:
       nodeSelector:
         active.readiness.k8s.io/validation: "true"
-      containers:
-      - name: agent
+      initContainers:
+      - name: test
         image: example.com/validation
+      containers:
+      - name: passed
+        image: example.com/pause
       tolerations:
       - key: readiness.k8s.io/validation
         operator: Exists
