@@ -85,6 +85,11 @@ def pod_doc(name, *tolerations, namespace="default", **fields):
 
 
 def daemon_set_doc(name, *tolerations, **fields):
+    spec = pod_spec(*tolerations, **fields)
+    for container in spec["containers"]:
+        # A real kubelet would run the probe, so only a made-up image gets one.
+        if container["image"].startswith("example.com/"):
+            container["readinessProbe"] = {"tcpSocket": {"port": 8080}}
     return {
         "apiVersion": "apps/v1",
         "kind": "DaemonSet",
@@ -93,7 +98,7 @@ def daemon_set_doc(name, *tolerations, **fields):
             "selector": {"matchLabels": {"app": name}},
             "template": {
                 "metadata": {"labels": {"app": name}},
-                "spec": pod_spec(*tolerations, **fields),
+                "spec": spec,
             },
         },
     }

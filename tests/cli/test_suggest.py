@@ -43,8 +43,8 @@ def suggest(run):
         found = Suggested(result.stdout)
         rules = [each for each in documents if each["kind"] == names.RULE_KIND]
         for others in (rules, documents) if checked and found.documents else ():
-            verdict = run("check", "-f", "-", stdin=stream([*others, *found.documents]))
-            assert "0 errors, 0 warnings" in verdict.stdout, verdict.output
+            verdict = run("check", "--strict", "-f", "-", stdin=stream([*others, *found.documents]))
+            assert verdict.exit_code == 0, verdict.output
         return found
 
     return suggest

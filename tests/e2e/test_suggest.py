@@ -3,6 +3,7 @@
 import sys
 
 from tests import agents
+from tests.builders import rule_doc
 from tests.e2e.harness import as_yaml, eventually, short_gates
 from webhook.cluster import paths
 
@@ -20,7 +21,8 @@ async def test_the_suggested_rules_bring_nodes_up_in_order(cluster):
     await cluster.age()
     suggested = await cluster.readiness("suggest")
     assert (suggested.code, "#   agents/cache-warmer\n" in suggested.out) == (0, True)
-    await cluster.kubectl("apply", "-f", "-", stdin=suggested.out)
+    applied = await cluster.kubectl("apply", "-f", "-", stdin=suggested.out)
+    assert "readiness probe" not in applied.err
     for name in await cluster.rule_names():
         await cluster.seen(name)
     await cluster.tolerates("nvdp-nvidia-device-plugin", "ebs-csi", "gpu", "monitoring")
@@ -50,6 +52,18 @@ async def test_the_suggested_rules_bring_nodes_up_in_order(cluster):
     await eventually(lambda: list(cluster.timeline.faults("gpu", waits)), [])
     assert not any(cluster.happened("tainted", gate, "working") for gate in EVERYWHERE)
     assert "No rule to suggest" in (await cluster.readiness("suggest")).out
+
+
+async def test_admission_names_a_better_signal_for_an_agent_with_no_probe(cluster):
+    await cluster.given(*in_one_namespace([agents.EBS]))
+    for listing in ({"name": "ebs-csi-node"}, {"selector": {}}):
+        rule = rule_doc("a", conditions=None, daemonSets=[{"namespace": "agents", **listing}])
+
+        async def advised(rule=rule):
+            result = await cluster.apply(rule, flags=["--dry-run=server"])
+            return "Add csiDrivers: [ebs.csi.aws.com] to the rule." in result.err
+
+        await eventually(advised)
 
 
 async def test_it_works_before_we_are_installed(plane):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from webhook.gates import backstop
 from webhook.gates.daemonset_warnings import daemon_set_warnings
 from webhook.gates.misspellings import Namesakes, misspelt_listings, unknown_go_signals
+from webhook.gates.probe_warnings import probe_warnings
 from webhook.messages.fault import Outcome
 from webhook.messages.wording import listing, quoted
 from webhook.objects import names
@@ -36,6 +37,7 @@ def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -
     graph = around.together_with or after
     warnings = [*outcome.warnings, *cautions(rule, graph)]
     warnings += misspelt_listings(rule, around.known, around.namesakes)
+    warnings += probe_warnings(rule, graph, around.known, around.together_with is not None)
     if not around.together_with:
         listed = (around.known.get(each.key) for each in rule.spec.daemon_sets)
         warnings += [text for each in listed if each for text in unknown_go_signals(graph, each)]
