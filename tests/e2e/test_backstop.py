@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+from functools import partial
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.chart import CHART
 from tests.e2e.harness import WITH_NODE_LIFECYCLE, cluster_on, eventually, new_cluster
 from tests.e2e.test_helm import helm, run_cleanup_job
 from webhook.cluster import paths
+from webhook.cluster.client import STRATEGIC
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
 from webhook.gates import backstop
@@ -21,7 +23,7 @@ from webhook.objects.wire import timestamp
 from webhook.rules.graph import Graph
 from webhook.sandbox.binaries import locate
 from webhook.sandbox.controlplane import control_plane
-from webhook.sandbox.kubelets import as_kubelet
+from webhook.sandbox.kubelets import as_kubelet, condition
 
 POLICY = paths.of(paths.ADMISSION_POLICIES, APP)
 
@@ -131,6 +133,38 @@ async def test_a_node_that_we_admitted_opens_also_if_it_is_waived_or_marked(clus
     await register(cluster, "marked", annotations={names.MARK_PREFIX + "a": "true"})
     for name in ("held", "passed", "waived", "marked"):
         await opens(cluster, name)
+
+
+async def test_a_node_that_reboots_while_we_are_down_stays_closed_until_we_have_seen_it(cluster):
+    async def report(name, ready, boot):
+        status = {"conditions": [condition("Ready", ready)], "nodeInfo": {"bootID": boot}}
+        await cluster.client.patch(
+            f"{paths.of(paths.NODES, name)}/status", {"status": status}, STRATEGIC
+        )
+
+    async def unreachable(name):
+        return f"{names.UNREACHABLE}:NoSchedule" in (await read_node(cluster.client, name)).taints
+
+    async def recorded(name):
+        return (await read_node(cluster.client, name)).record.boot
+
+    await cluster.given(rule_doc("a", recheckAfter=["Reboot"]))
+    for name in ("rebooted", "cut-off"):
+        await register(cluster, name, a="True")
+        await report(name, "True", "first")
+        await eventually(partial(recorded, name), "first")
+        await opens(cluster, name)
+    await cluster.backstop_covers()
+    await cluster.stop()
+    for name, boot in (("rebooted", "second"), ("cut-off", "first")):
+        await report(name, "Unknown", "first")
+        await eventually(partial(unreachable, name))
+        await report(name, "True", boot)
+    await eventually(partial(unreachable, "cut-off"), False)
+    assert (await unreachable("rebooted"), await cluster.may_open("rebooted")) == (True, False)
+    await cluster.start()
+    await eventually(partial(unreachable, "rebooted"), False)
+    assert (await cluster.gates("rebooted"), await cluster.gates("cut-off")) == ({"a"}, set())
 
 
 async def test_a_node_opens_once_the_rule_that_held_it_is_gone(cluster):

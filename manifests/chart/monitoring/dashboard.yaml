@@ -36,6 +36,15 @@ panels:
       - refId: A
         expr: histogram_quantile(0.95, sum by (rule, le) (rate(node_readiness_release_seconds_bucket[15m])))
         legendFormat: "{{rule}}"
+  - title: Each gate's own time, 95th percentile
+    type: timeseries
+    datasource: *source
+    gridPos: {x: 0, "y": 24, w: 24, h: 8}
+    fieldConfig: *seconds
+    targets:
+      - refId: A
+        expr: histogram_quantile(0.95, sum by (rule, le) (rate(node_readiness_gate_seconds_bucket[15m])))
+        legendFormat: "{{rule}}"
   - title: Admission latency, 99th percentile
     type: timeseries
     datasource: *source
