@@ -22,6 +22,7 @@ from webhook.objects.conditions import NodeConditions, Reported
 from webhook.objects.pod import DaemonSetPods, Pod
 from webhook.objects.wire import timestamp
 from webhook.rules.listings import resolved
+from webhook.signals.csi_drivers import CSI_NODES, CsiNode
 
 A, B = gate("a"), gate("b")
 ONCE = {"enforcementMode": "bootstrap-only"}
@@ -150,3 +151,16 @@ def test_a_release_at_the_deadline_is_no_pass_and_stands_until_the_rule_is_met()
     assert (len(met.marks), met.record.released) == (1, ())
     sick = reconcile(rules, node(age=9, a="False"))
     assert list(reconcile(rules, sick, later).taints) == [A]
+
+
+def test_a_csi_driver_gets_time_to_register_again_after_a_reboot():
+    rules = graph(rule("a", conditions=None, csiDrivers=["d"]))
+
+    def listed(seconds):
+        known = {CSI_NODES.path: {"n": CsiNode("n", "1", "", ("d",))}}
+        return replace(observed(NOW + seconds), node_objects=known)
+
+    closed = reconcile(
+        rules, booted(reconcile(rules, booted(node(age=9), "1"), listed(0)), "2"), listed(0)
+    )
+    assert [len(reconcile(rules, closed, listed(each)).taints) for each in (29, 30)] == [1, 0]

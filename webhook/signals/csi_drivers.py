@@ -58,6 +58,9 @@ class CsiDrivers(Signal, frozen=True):
     csi_drivers: tuple[str, ...] = ()
 
     watches: ClassVar[NodeObjects | None] = CSI_NODES
+    # Not quite: a CSINode outlasts a reboot unchanged, and registering again writes nothing. So
+    # all that we can do is give the driver as long as a kubelet gets to report on its pods.
+    corrected_by_kubelet: ClassVar[bool] = True
 
     @property
     def used(self) -> bool:
@@ -79,11 +82,18 @@ class CsiDrivers(Signal, frozen=True):
     def summary(self) -> Iterator[str]:
         return (f"CSI {name}" for name in self.csi_drivers)
 
+    def evidence(self, node: Node, seen: Observations) -> dict[str, str]:
+        return {name: "registered" for name in _registered(node, seen) if name in self.csi_drivers}
+
     def read(self, node: Node, seen: Observations, stale: Container[str]) -> Reading:
         if CSI_NODES.path not in seen.node_objects:
             return Reading(False, lacks_source=True)
         registered = _registered(node, seen)
-        return MET if all(name in registered for name in self.csi_drivers) else SILENCE
+        return (
+            MET
+            if all(name in registered and name not in stale for name in self.csi_drivers)
+            else SILENCE
+        )
 
     def causes(self, node: Node, seen: Observations) -> Iterator[Cause]:
         for name in self.csi_drivers:
