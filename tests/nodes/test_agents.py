@@ -7,10 +7,10 @@ from webhook.cluster import paths
 from webhook.objects.names import CARRIED_LABEL
 
 
-async def test_a_plain_agent_keeps_its_container_through_a_new_rule(cluster):
+async def test_a_plain_agent_keeps_its_container_through_a_new_rule(installed):
     async def state():
         """Whether the one pod is of a template with the toleration, and its running container."""
-        stored = await cluster.client.get(paths.of(paths.DAEMON_SETS, "agents/plain"))
+        stored = await installed.client.get(paths.of(paths.DAEMON_SETS, "agents/plain"))
         return [
             (
                 toleration("new") in stored["spec"]["template"]["spec"].get("tolerations", ())
@@ -18,7 +18,7 @@ async def test_a_plain_agent_keeps_its_container_through_a_new_rule(cluster):
                 and CARRIED_LABEL not in pod["metadata"]["labels"],
                 container["containerID"],
             )
-            for pod in await cluster.pods("agents", "app=plain")
+            for pod in await installed.pods("agents", "app=plain")
             for container in pod["status"].get("containerStatuses", ())
             if container["ready"]
         ]
@@ -26,16 +26,14 @@ async def test_a_plain_agent_keeps_its_container_through_a_new_rule(cluster):
     async def running():
         return len(await state())
 
-    cluster.add_node("old")
-    await cluster.install()
     agent = daemon_set_doc("plain", image=BUSYBOX)
     agent["spec"]["template"]["spec"]["containers"][0]["command"] = ["sleep", "infinity"]
-    await cluster.apply(agent)
+    await installed.apply(agent)
     await eventually(running, 1)
     ((_, container),) = await state()
 
-    await cluster.apply(rule_doc("new", agents=["plain"]))
+    await installed.apply(rule_doc("new", agents=["plain"]))
 
     await eventually(state, [(True, container)])
-    await cluster.kubectl("rollout", "status", "-n", "agents", "ds/plain", "--timeout=60s")
+    await installed.kubectl("rollout", "status", "-n", "agents", "ds/plain", "--timeout=60s")
     assert await state() == [(True, container)]

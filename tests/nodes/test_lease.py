@@ -9,12 +9,12 @@ from webhook.cluster.client import JSON_PATCH
 from webhook.cluster.errors import ApiError
 
 
-async def test_a_lease_whose_pod_is_gone_is_taken_before_it_lapses(cluster):
+async def test_a_lease_whose_pod_is_gone_is_taken_before_it_lapses(installed):
     async def holder():
-        return (await cluster.client.get(LEASE))["spec"]["holderIdentity"]
+        return (await installed.client.get(LEASE))["spec"]["holderIdentity"]
 
     async def held_by_a_replica():
-        names = [pod["metadata"]["name"] for pod in await cluster.replicas()]
+        names = [pod["metadata"]["name"] for pod in await installed.replicas()]
         return (await holder()).rpartition("_")[0] in [f"pod/{name}" for name in names]
 
     async def taken_though_renewed():
@@ -25,16 +25,14 @@ async def test_a_lease_whose_pod_is_gone_is_taken_before_it_lapses(cluster):
             {"op": "replace", "path": "/spec/renewTime", "value": now},
         ]
         with suppress(ApiError):
-            await cluster.client.patch(LEASE, renewal, JSON_PATCH)
+            await installed.client.patch(LEASE, renewal, JSON_PATCH)
         return await held_by_a_replica()
 
-    cluster.add_node("a")
-    await cluster.install()
-    assert await held_by_a_replica()
-    await cluster.kill_replicas()
+    await eventually(held_by_a_replica)
+    await installed.kill_replicas()
     dead = await holder()
     assert dead.startswith("pod/")
 
-    await cluster.revive_replicas()
+    await installed.revive_replicas()
 
     await eventually(taken_though_renewed)

@@ -27,18 +27,15 @@ async def test_after_every_node_is_lost_our_pods_start_and_the_workload_still_wa
     await assert_waits_for_storage(cluster, "new")
 
 
-async def test_with_both_replicas_dead_old_nodes_take_work_and_a_new_one_does_not(cluster):
-    cluster.add_node("old")
-    await cluster.install()
-    await backstop.until_armed(cluster)
-    await cluster.kill_replicas()
+async def test_with_both_replicas_dead_old_nodes_take_work_and_a_new_one_does_not(installed):
+    await installed.kill_replicas()
 
-    await cluster.submit_workload("new")
-    cluster.add_node("new", storage=False)
-    await backstop.until_holding(cluster, "new")
-    await cluster.submit_workload("old")
-    assert await cluster.workload_found_storage("old")
+    await installed.submit_workload("late")
+    installed.add_node("late", storage=False)
+    await backstop.until_holding(installed, "late")
+    await installed.submit_workload("old")
+    assert await installed.workload_found_storage("old")
 
-    await cluster.revive_replicas()
-    await assert_waits_for_storage(cluster, "new")
-    assert await cluster.taints("old") == set()
+    await installed.revive_replicas()
+    await assert_waits_for_storage(installed, "late")
+    assert await installed.taints("old") == set()

@@ -3,7 +3,7 @@
 from tests.nodes.cluster import DEPLOYMENT, PATIENCE_SECONDS
 
 
-async def test_a_rolling_restart_spreads_the_replicas(cluster):
+async def test_a_rolling_restart_spreads_the_replicas_and_a_drain_moves_one(cluster):
     cluster.add_node("a")
     await cluster.install()
     cluster.add_node("b")
@@ -17,14 +17,6 @@ async def test_a_rolling_restart_spreads_the_replicas(cluster):
         await cluster.until_rolled_out()
         assert before.isdisjoint(pod["metadata"]["name"] for pod in await cluster.replicas())
         assert await cluster.replica_nodes() == ["a", "b"]
-
-
-async def test_a_drained_nodes_replica_goes_elsewhere_and_keeps_its_wildcard(cluster):
-    for name in ("a", "b"):
-        cluster.add_node(name)
-    await cluster.until_open("a", "b")
-    await cluster.install()
-    assert await cluster.replica_nodes() == ["a", "b"]
 
     await cluster.kubectl(
         "drain",
