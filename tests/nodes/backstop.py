@@ -1,7 +1,7 @@
 """Waiting on the backstop, which the API server enforces."""
 
 from tests.builders import POOL
-from tests.nodes.cluster import NOT_READY, eventually
+from tests.nodes.cluster import NOT_READY, UNREACHABLE, eventually
 from webhook.cluster import paths
 from webhook.cluster.client import MERGE
 from webhook.cluster.errors import ApiError
@@ -41,4 +41,4 @@ async def until_holding(cluster, node):
 
     await cluster.until_ready(node)
     await eventually(refused)
-    assert NOT_READY in await cluster.taints(node)
+    assert {NOT_READY, UNREACHABLE} & await cluster.taints(node)

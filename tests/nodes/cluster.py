@@ -20,6 +20,7 @@ from webhook.sandbox.timeline import recording
 
 PATIENCE_SECONDS = 180
 NOT_READY = "node.kubernetes.io/not-ready:NoSchedule"
+UNREACHABLE = "node.kubernetes.io/unreachable:NoSchedule"
 RULES = (bootstrap_doc("cni", agents=["cni"]), bootstrap_doc("storage", "cni", agents=["storage"]))
 DEPLOYMENT = ("--namespace", NAMESPACE, f"deployment/{APP}")
 
@@ -96,8 +97,15 @@ class Cluster:
         path = paths.within(paths.PODS, namespace)
         return (await self.client.get(path, params={"labelSelector": selector}))["items"]
 
-    async def submit_workload(self, node):
-        """A pod that waits for this node, and fails unless the storage agent is up as it starts."""
+    async def agents(self, node):
+        return [pod for pod in await self.pods("agents") if pod["spec"].get("nodeName") == node]
+
+    async def submit_workload(self, node, needs=()):
+        """A pod that waits for this node, and fails unless the storage agent is up as it starts.
+
+        So must be the plug-ins that `needs` names. It requests nothing of theirs, or the scheduler
+        would do the waiting for us.
+        """
         pod = pod_doc(
             f"work-{node}",
             image=BUSYBOX,
@@ -106,7 +114,7 @@ class Cluster:
             volumes=[{"name": "run", "hostPath": {"path": "/run"}}],
         )
         pod["spec"]["containers"][0] |= {
-            "command": ["test", "-e", "/host/storage/up"],
+            "command": ["ls", *(f"/host/{each}" for each in ("storage/up", *needs))],
             "volumeMounts": [{"name": "run", "mountPath": "/host", "readOnly": True}],
         }
         await self.client.save(paths.within(paths.PODS, "default"), pod)

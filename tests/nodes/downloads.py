@@ -22,6 +22,9 @@ SUITE, PYTHON = "bookworm", "3.11"
 BASE = CACHE / f"{SUITE}.tar"
 EARLIER_COMMIT = "3178c5d"
 EARLIER_TREE = CACHE / EARLIER_COMMIT
+_GRPC_PIN = "grpcio==1.86.1"
+GRPC = CACHE / f"{_GRPC_PIN.replace('==', '-')}-{sys.implementation.cache_tag}"
+"""Only plugin.py imports it, so it stays out of the project's own dependencies."""
 
 CONTAINED = (
     *("setpriv", "--pdeathsig=KILL"),
@@ -83,6 +86,7 @@ def fetch_all():
     _export_earlier_tree()
     for tree in (ROOT, EARLIER_TREE):
         _download_wheels(tree)
+    _install_grpc()
     _bootstrap_base()
     return binaries
 
@@ -138,6 +142,17 @@ def _download_wheels(tree):
             *(sys.executable, "-m", "pip", "download", f"--dest={folder}"),
             *(f"--python-version={PYTHON}", "--only-binary=:all:"),
             *(f"--constraint={tree / 'constraints.txt'}", *_requirements(tree)),
+        )
+
+
+def _install_grpc():
+    if GRPC.exists():
+        return
+    _say("Downloading gRPC for the plug-ins")
+    with caching(GRPC) as folder:
+        run(
+            *(sys.executable, "-m", "pip", "install", f"--target={folder}", "--only-binary=:all:"),
+            *(f"--constraint={ROOT / 'constraints.txt'}", _GRPC_PIN),
         )
 
 
