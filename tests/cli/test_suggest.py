@@ -205,19 +205,16 @@ def test_a_name_that_looks_like_another_type_stays_text(suggest, name):
 @pytest.mark.parametrize("end", ["\n", "\r", "\x85", "\u2028"])
 def test_a_line_break_in_a_name_stays_in_its_comment(suggest, end):
     text = f"x{end}---{end}kind: Secret\x1b[2J"
-    odd = [
-        agent(f"a/{text}", "falco"),
-        agent("a/b", "vector", owner=text, labels={"app": "vector"}),
-    ]
-    found = suggest(CILIUM, *odd, checked=False)
+    found = suggest(CILIUM, agent("a/b", "timberio/vector", owner=text), checked=False)
     assert (list(found.specs), "\x1b" in found.text) == (["network"], False)
-    assert found.text.count("Secret") == 2
+    assert found.text.count("Secret") == 1
 
 
 @pytest.mark.parametrize(
     ("document", "cause"),
     [
         (rule_doc("a"), "holds no DaemonSet"),
+        (agent("a/Cilium\n", "cilium/cilium"), '"Cilium\\n" is not a valid name'),
         ({**EBS, "apiVersion": "extensions/v1beta1"}, "only as apps/v1"),
         (agent("a/b", "c", nodeSelector={"gpu": True}), "nodeSelector"),
     ],

@@ -4,17 +4,18 @@ from typing import TYPE_CHECKING
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from webhook.cli import suggestion_text
 from webhook.cli.options import Failure, cluster_options, default_namespace_option, files_option
 from webhook.messages.wording import quoted
-from webhook.objects import names
+from webhook.objects import names, syntax
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument, decode_pod
-from webhook.objects.wire import without_nulls
+from webhook.objects.wire import Json, without_nulls
 from webhook.offline import files
-from webhook.offline.documents import BadInput
+from webhook.offline.documents import BadInput, Place
 from webhook.reports.suggested_nodes import ESSENTIAL_PODS
 from webhook.reports.suggestion import Inventory, Suggestion
 from webhook.rules.graph import Graph
@@ -51,10 +52,7 @@ def _from_files(paths: Iterable[str], namespace: str) -> Inventory:
         kind = content["apiVersion"], document.kind
         try:
             if document.is_daemon_set:
-                daemon_set = msgspec.convert(content, DaemonSet)
-                meta = daemon_set.metadata
-                meta = msgspec.structs.replace(meta, namespace=meta.namespace or namespace)
-                daemon_sets.append(msgspec.structs.replace(daemon_set, metadata=meta))
+                daemon_sets.append(_daemon_set(document.place, content, namespace))
             elif document.kind == "DaemonSet" and kind[0].startswith(("apps/", "extensions/")):
                 raise BadInput(f"{document.place}: Kubernetes serves DaemonSets only as apps/v1.")
             elif kind == (names.API_VERSION, names.RULE_KIND):
@@ -74,6 +72,16 @@ def _from_files(paths: Iterable[str], namespace: str) -> Inventory:
         raise BadInput("the input holds no DaemonSet. Try: kubectl get daemonsets -A -o yaml")
     by_key = {each.key: each for each in daemon_sets}
     return Inventory(Graph(rules, time.time()), by_key, nodes, essential)
+
+
+def _daemon_set(place: Place, content: Json, namespace: str) -> DaemonSet:
+    daemon_set = msgspec.convert(content, DaemonSet)
+    meta = replace(daemon_set.metadata, namespace=daemon_set.metadata.namespace or namespace)
+    for text in (meta.namespace, meta.name):
+        if not syntax.is_name(text):
+            advice = 'Use lower-case letters, digits, "-" and ".".'
+            raise BadInput(f"{place}: {quoted(text)} is not a valid name. {advice}")
+    return replace(daemon_set, metadata=meta)
 
 
 async def _from_cluster(client: "Client") -> Inventory:

@@ -82,7 +82,8 @@ def placements(daemon_set: DaemonSet) -> list[Selector]:
 
 def could_run_on(daemon_set: DaemonSet, nodes: Selector) -> bool:
     found = placements(daemon_set)
-    return len(found) < len(daemon_set.pod_spec.terms) or any(map(nodes.overlaps, found))
+    some_omitted = len(found) < max(1, len(daemon_set.pod_spec.terms))
+    return some_omitted or any(map(nodes.overlaps, found))
 
 
 def late_labels(selectors: Iterable[Selector]) -> list[str]:

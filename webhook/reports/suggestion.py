@@ -5,7 +5,6 @@ from itertools import count
 from typing import NamedTuple
 
 from webhook.gates import tolerations
-from webhook.objects import syntax
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.selectors import Selector
@@ -79,12 +78,8 @@ class Suggestion:
         gate = Taint(f"{self.taint_prefix}any", effect="NoSchedule")
         for key, agent in self._agents.items():
             daemon_set = self._found.daemon_sets[key]
-            meta = daemon_set.metadata
             if key in self._listers:
                 self.left_out[key] = f"rule {self._listers[key][0]} lists it already"
-                continue
-            if not (syntax.is_name(meta.namespace) and syntax.is_name(meta.name)):
-                self.left_out[key] = "Kubernetes would refuse that name"
                 continue
             tolerant = not untolerated(daemon_set.tolerations, [gate])
             if not suggested_nodes.could_run_on(daemon_set, self.gated.selector):
@@ -97,7 +92,7 @@ class Suggestion:
                 if daemon_set.pod_spec.host_network and not tolerant:
                     yield Member(daemon_set, _ON_HOST_NETWORK)
             # The toleration policy would warn of it, unless a rule lists it.
-            if tolerant and meta.namespace != "kube-system":
+            if tolerant and daemon_set.metadata.namespace != "kube-system":
                 self.left_out.pop(key, None)
                 yield Member(daemon_set, _TOLERANT)
 
