@@ -6,6 +6,7 @@ from functools import lru_cache
 from webhook.gates import forecast
 from webhook.gates.budget import Claim, Tally, place_taken
 from webhook.gates.plan import gates_on
+from webhook.gates.subject import Subject, no_room
 from webhook.gates.verdict import Reason, State, Verdict, Verdicts
 from webhook.objects.node import Node
 from webhook.objects.record import Hold, HoldCause
@@ -39,9 +40,13 @@ def tallies(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) ->
     if unopened := node.unopened:
         whole_node += (Tally.JOINING,)
 
+    passing = _shared((*whole_node, State.READY))
+
     def at_gate(verdict: Verdict) -> tuple[Hashable, ...]:
-        counted: list[Hashable] = [*whole_node, verdict.state]
         gate = verdict.rule.gate
+        if verdict.state is State.READY and gate not in node.record.held and gate not in recovering:
+            return passing
+        counted: list[Hashable] = [*whole_node, verdict.state]
         hold = verdict.hold or node.record.held.get(gate)
         if hold and hold.takes_a_place:
             counted += place_taken(node.not_ready, hold.cause == HoldCause.SILENCE)
@@ -57,20 +62,17 @@ def tallies(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) ->
             counted.append(Claim(node.not_ready, not out, verdict.silent))
         return _shared(tuple(counted))
 
-    passing = (*whole_node, State.READY)
-    for gate, verdict in verdicts.items():
-        plain = (
-            verdict.state is State.READY and gate not in node.record.held and gate not in recovering
-        )
-        found[verdict.rule.name] = passing if plain else at_gate(verdict)
+    for verdict in verdicts.values():
+        found[verdict.rule.name] = at_gate(verdict)
     for name, rule in graph.leaving.items():
         if _has_traces(graph, rule, node, verdicts):
             found[name] = (TRACES,)
+    on_trial = Subject(node, seen, no_room)
     for name, rule in graph.dry_runs.items():
         if rule.spec.node_selector.matches(node.labels):
-            trial = forecast.trial_verdict(graph, rule, node, seen, verdicts)
+            trial = forecast.trial_verdict(graph, rule, on_trial, verdicts)
             effects = forecast.effects(rule, node, trial)
-            found[name] = (*effects, *(at_gate(trial) if trial else ()))
+            found[name] = _shared((*effects, *(at_gate(trial) if trial else ())))
     return found
 
 

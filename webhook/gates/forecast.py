@@ -6,14 +6,13 @@ from enum import StrEnum
 from webhook.gates import budget
 from webhook.gates.budget import Claim, Usage
 from webhook.gates.evaluate import judge
-from webhook.gates.subject import Subject, Upstream, no_room
+from webhook.gates.subject import Subject, Upstream
 from webhook.gates.verdict import State, Verdict, Verdicts
 from webhook.messages.wording import counted, quoted
 from webhook.objects.node import Node
 from webhook.objects.wire import Json
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
-from webhook.signals.signal import Observations
 
 
 class Effect(StrEnum):
@@ -24,9 +23,7 @@ class Effect(StrEnum):
     TO_LIFT = "to lift"
 
 
-def trial_verdict(
-    graph: Graph, rule: Rule, node: Node, seen: Observations, verdicts: Verdicts
-) -> Verdict | None:
+def trial_verdict(graph: Graph, rule: Rule, subject: Subject, verdicts: Verdicts) -> Verdict | None:
     """Its verdict on a node that it selects, or None where another rule would keep the gate.
 
     Judging that gate alone, beside the real `verdicts`, costs no more than an enforced rule does.
@@ -37,7 +34,7 @@ def trial_verdict(
     blocked = bool(graph.missing(rule)) or any(
         verdicts[gate].state is not State.READY for gate in upstream if gate in verdicts
     )
-    return judge(rule.without_grace, Subject(node, seen, no_room), Upstream(unready=blocked))
+    return judge(rule.without_grace, subject, Upstream(unready=blocked))
 
 
 def effects(rule: Rule, node: Node, verdict: Verdict | None) -> Iterator[Effect]:
