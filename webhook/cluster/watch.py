@@ -74,9 +74,15 @@ class Watch(Generic[T]):
         params: Params | None = None,
         all_at_once: bool = False,
         keep: Callable[[T], bool] = lambda item: True,
+        may_start_behind: bool = False,
     ) -> None:
-        """With `all_at_once`, no one ever sees a list half applied."""
+        """With `all_at_once`, no one ever sees a list half applied.
+
+        With `may_start_behind`, the API server lists from its cache, and the watch brings the rest.
+        For a current list, it may read every object from etcd to find the few that are selected.
+        """
         self._all_at_once, self._keep = all_at_once, keep
+        self._freshness = {"resourceVersion": "0"} if may_start_behind else {}
         self._client, self._path, self._decode = client, path, decode
         self.params = params or {}
         self.collection = f"{path}?{urlencode(params, safe='=/')}" if params else path
@@ -149,7 +155,7 @@ class Watch(Generic[T]):
     async def _list(self) -> None:
         unseen = set(self.items)
         changed: list[T] = []
-        async for page in self._client.pages(self._path, self.params):
+        async for page in self._client.pages(self._path, {**self.params, **self._freshness}):
             for count, raw in enumerate(page.items or ()):
                 if item := self._read(raw):
                     unseen.discard(item.key)

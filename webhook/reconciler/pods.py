@@ -23,7 +23,8 @@ class PodReconciler:
     def __init__(self, client: Client, caches: Caches, leads: Callable[[], bool]) -> None:
         self._client, self._caches = client, caches
         self._queue = WorkQueue("Pod", self._ungate, leads)
-        self._gated = Watch(client, paths.PODS, Pod.decode, {"labelSelector": names.GATED_LABEL})
+        gated = {"labelSelector": names.GATED_LABEL}
+        self._gated = Watch(client, paths.PODS, Pod.decode, gated, may_start_behind=True)
         self._gated.listeners.append(self._pod_changed)
         # A pod that loses the label would drop out of sight with its gate still on.
         unlabelled = {
@@ -31,7 +32,12 @@ class PodReconciler:
             "labelSelector": f"controller-revision-hash,!{names.GATED_LABEL}",
         }
         self._unlabelled = Watch(
-            client, paths.PODS, Pod.decode, unlabelled, keep=lambda pod: pod.gated
+            client,
+            paths.PODS,
+            Pod.decode,
+            unlabelled,
+            keep=lambda pod: pod.gated,
+            may_start_behind=True,
         )
         self._unlabelled.listeners.append(self._label_lost)
         self._by_node: defaultdict[str, set[str]] = defaultdict(set)
