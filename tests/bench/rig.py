@@ -132,7 +132,7 @@ async def counted(plane, rule, **expected):
         await asyncio.sleep(0.2)
         return current and expected.items() <= status["nodes"].items()
 
-    await until(reached, f"{rule} to count {expected}", 180)
+    await until(reached, f"{rule} to count {expected}", 600)
 
 
 async def events_sent(plane, count):

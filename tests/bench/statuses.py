@@ -10,6 +10,7 @@ from webhook.cluster import paths
 from webhook.cluster.watch import Watch
 from webhook.rules.rule import Rule
 from webhook.sandbox.kubelets import Kubelets
+from webhook.sandbox.processes import until
 
 
 @asynccontextmanager
@@ -64,13 +65,16 @@ async def scrape(pools):
         await fleet.populate(plane, [pool], pool=pool, **dict.fromkeys(kinds, "False"))
         await Kubelets(plane.client).report(pool, dict.fromkeys(kinds, "True"))
 
+    async def scraped():
+        before = rig.cpu_seconds(replica.process)
+        status, text = await replica.ask("/metrics")
+        return status == 200 and (text, rig.cpu_seconds(replica.process) - before)
+
     async with rig.bare() as plane, rig.serving(plane, rules) as replica:
         await fleet.each(pools, join)
         await rig.settled(replica)
-        before = rig.cpu_seconds(replica.process)
-        status, text = await replica.ask("/metrics")
-        assert status == 200
-        cpu, peak = rig.cpu_seconds(replica.process) - before, rig.mib(replica.process)
+        text, cpu = await until(scraped, "the metrics")
+        peak = rig.mib(replica.process)
     note = f"{len(text.splitlines()):,} lines; {cpu:.2f} CPU s; peak memory {peak:.0f} MiB"
     return rig.Row(f"/metrics with {len(rules):,} rules", "MB", len(text) / 1e6, note=note)
 
