@@ -216,6 +216,7 @@ def test_a_line_break_in_a_name_stays_in_its_comment(suggest, end):
         (rule_doc("a"), "holds no DaemonSet"),
         (agent("a/Cilium\n", "cilium/cilium"), '"Cilium\\n" is not a valid name'),
         ({**EBS, "apiVersion": "extensions/v1beta1"}, "only as apps/v1"),
+        ({**EBS, "kind": "Daemonset"}, 'no kind "Daemonset"'),
         (agent("a/b", "c", nodeSelector={"gpu": True}), "nodeSelector"),
     ],
 )

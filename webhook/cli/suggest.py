@@ -24,6 +24,8 @@ from webhook.rules.rule import Rule
 if TYPE_CHECKING:
     from webhook.cluster.client import Client
 
+_OTHER_APPS_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ControllerRevision")
+
 
 @click.command(epilog="Example: readiness suggest > rules.yaml")
 @files_option(required=False)
@@ -55,6 +57,9 @@ def _from_files(paths: Iterable[str], namespace: str) -> Inventory:
                 daemon_sets.append(_daemon_set(document.place, content, namespace))
             elif document.kind == "DaemonSet" and kind[0].startswith(("apps/", "extensions/")):
                 raise BadInput(f"{document.place}: Kubernetes serves DaemonSets only as apps/v1.")
+            elif kind[0] == "apps/v1" and document.kind not in _OTHER_APPS_KINDS:
+                cause = f"apps/v1 has no kind {quoted(document.kind)}. Did you mean DaemonSet?"
+                raise BadInput(f"{document.place}: {cause}")
             elif kind == (names.API_VERSION, names.RULE_KIND):
                 rules.append(rule := Rule.parse(content))
                 if rule.unreadable:
