@@ -15,8 +15,9 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 README = (ROOT / "README.md").read_text()
 
 
-def test_the_readmes_rule_is_one_of_the_examples():
-    (rule,) = re.findall(r"```yaml\n(.*?)```", README, re.S)
+@pytest.mark.parametrize("page", ["README.md", "docs/concepts.md"])
+def test_the_rule_that_is_shown_is_one_of_the_examples(page):
+    (rule,) = re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.S)
     assert rule in (MANIFESTS / "examples" / "gpu-node" / "rules.yaml").read_text()
 
 
@@ -44,3 +45,9 @@ def test_every_field_command_and_metric_is_in_the_manual():
     names = [*SPEC_FIELDS, *main.list_commands(None), *served]
     assert len(served) > 20
     assert [name for name in names if f"`{name}" not in manual] == []
+
+
+def test_the_architecture_page_names_files_that_exist():
+    named = re.findall(r"`([a-z]+/[a-z_]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 20
+    assert [each for each in named if not (ROOT / "webhook" / each).exists()] == []

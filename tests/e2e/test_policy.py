@@ -185,3 +185,23 @@ async def test_aliases_stay_unique_across_a_change_of_leader(cluster):
         return len(set((await aliases(cluster)).values()))
 
     await eventually(distinct, 80)
+
+
+async def test_under_enforce_kubectl_debug_works_in_kube_system_only(cluster):
+    await cluster.given(policy_doc(tolerations={"mode": "Enforce"}), rule_doc("a"))
+    await cluster.join()
+
+    async def debug(namespace):
+        command = (
+            "debug",
+            "node/n",
+            "-n",
+            namespace,
+            "--image=example.com/shell",
+            "--attach=false",
+        )
+        return (await cluster.plane.run("kubectl", *command)).code
+
+    await eventually(lambda: debug("default"), 1)
+    assert await debug("kube-system") == 0
+    await cluster.kubectl("delete", "pods", "--all", "-n", "kube-system", "--force")

@@ -229,7 +229,7 @@ class Promises(RuleBasedStateMachine):
             if self.model.now - machine.node.created <= 600:
                 machine.excused |= {each.gate for each in rules if not governs(each, machine.node)}
             self.model.relabel(name, pool)
-        self.settle()
+            self.settle()
 
     @precondition(lambda self: self.model.machines)
     @step(number=some_node, noticed=st.booleans())
