@@ -95,7 +95,13 @@ class Promises(RuleBasedStateMachine):
         assert new.unschedulable <= bool(machine.taken_out), "a cordon outside any budget"
 
     def check_budget(self, rule, machine, old):
-        recovering = "Recovery" in rule.rechecks and machine.taken_out
+        upstream = {self.model.rules[name].gate for name in rule.dependencies}
+        upstream |= {
+            self.model.rules[n].gate
+            for d in rule.dependencies
+            for n in self.model.rules[d].dependencies
+        }
+        recovering = "Recovery" in rule.rechecks and upstream & machine.taken_out
         if (rule.gate in machine.excused or recovering) and not evicts(rule.gate):
             return
         was_out = any(map(is_ours, old.taints)) or machine.taken_out

@@ -16,7 +16,8 @@ from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
-from webhook.objects.pod import PodDocument, SchedulingGate, decode_pod
+from webhook.objects.pod import PodDocument, decode_pod
+from webhook.objects.pod_spec import SchedulingGate
 from webhook.objects.wire import Json
 
 _READ_SECONDS = 1.5

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from webhook.objects.node import Node
-from webhook.objects.pod import PodSpec
+from webhook.objects.pod_spec import PodSpec
 
 _MOST_NAMED = 500
 _ABOUT_TO_BE_REMOVED = (

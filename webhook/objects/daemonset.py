@@ -5,7 +5,8 @@ from msgspec import field
 
 from webhook.objects import names
 from webhook.objects.node import Node
-from webhook.objects.pod import PodDocument, PodSpec
+from webhook.objects.pod import PodDocument
+from webhook.objects.pod_spec import PodSpec
 from webhook.objects.selectors import Selector
 from webhook.objects.taints import Toleration, is_ours, is_passing, repels, untolerated
 from webhook.objects.wire import Meta, Owner, Wire

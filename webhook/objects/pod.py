@@ -1,7 +1,7 @@
 """The little that we keep of a pod."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from sys import intern
 from zlib import crc32
@@ -11,82 +11,9 @@ from msgspec import Struct, field
 
 from webhook.objects import names
 from webhook.objects.conditions import Reported
-from webhook.objects.selectors import Expression, Selector
+from webhook.objects.pod_spec import PodSpec, SchedulingGate
 from webhook.objects.taints import Toleration
 from webhook.objects.wire import Json, Meta, Wire
-
-
-class Term(Wire, frozen=True):
-    match_expressions: tuple[Expression, ...] = ()
-    match_fields: tuple[Expression, ...] = ()
-
-
-class _Terms(Wire, frozen=True):
-    node_selector_terms: tuple[Term, ...] = ()
-
-
-class _NodeAffinity(Wire, frozen=True):
-    required: _Terms = field(
-        name="requiredDuringSchedulingIgnoredDuringExecution", default=_Terms()
-    )
-
-
-class _PodAntiAffinity(Wire, frozen=True):
-    required: tuple[Wire, ...] = field(
-        name="requiredDuringSchedulingIgnoredDuringExecution", default=()
-    )
-
-
-class _Affinity(Wire, frozen=True):
-    node_affinity: _NodeAffinity = _NodeAffinity()
-    pod_anti_affinity: _PodAntiAffinity = _PodAntiAffinity()
-
-
-class SchedulingGate(Wire, frozen=True):
-    name: str = ""
-
-
-class PodSpec(Wire, frozen=True):
-    node_name: str = ""
-    host_network: bool = False
-    node_selector: dict[str, str] | None = None
-    affinity: _Affinity = _Affinity()
-    tolerations: tuple[Toleration, ...] = ()
-    scheduling_gates: tuple[SchedulingGate, ...] = ()
-
-    @property
-    def terms(self) -> tuple[Term, ...]:
-        return self.affinity.node_affinity.required.node_selector_terms
-
-    @property
-    def needs_a_node_to_itself(self) -> bool:
-        return self.host_network or bool(self.affinity.pod_anti_affinity.required)
-
-    @property
-    def go_signals(self) -> set[str]:
-        """The go signals that it runs nowhere without. Terms are alternatives."""
-        by_term = [
-            {each.key for each in term.match_expressions if each.operator in ("In", "Exists")}
-            for term in self.terms
-        ]
-        asked = set(self.node_selector or ()).union(set.intersection(*by_term) if by_term else ())
-        return {key for key in asked if key.startswith(names.GO_SIGNAL_PREFIX)}
-
-    def lacking_labels(self, labels: Mapping[str, str], node_name: str) -> str:
-        """What a node lacks for the pod to run there, or nothing."""
-        required = Selector(self.node_selector or {}).expressions
-        if unmet := [str(each) for each in required if not each.holds(labels)]:
-            return " and ".join(unmet)
-        fields = {**labels, "metadata.name": node_name}
-        alternatives = [
-            " and ".join(
-                str(each)
-                for each in term.match_expressions + term.match_fields
-                if not each.holds(fields)
-            )
-            for term in self.terms
-        ]
-        return " or ".join(alternatives) if all(alternatives) else ""
 
 
 class _Cause(Wire, frozen=True):
