@@ -12,7 +12,7 @@
 - title: Calico
   rule: network
   images: [calico/node]
-  names: [calico-node, canal]
+  names: [calico-node, canal, canal-node]
   controller: Calico's Typha (if you run it)
   tolerationsIn: the Installation's spec.calicoNodeDaemonSet.spec.template.spec.tolerations
 - title: Flannel
@@ -25,6 +25,7 @@
 - {title: the node's DNS cache, rule: network, images: [k8s-dns-node-cache], names: [node-local-dns]}
 - title: the API server's tunnel
   rule: network
+  images: [kas-network-proxy/proxy-agent]
   names: [konnectivity-agent]
   holds: false
 - title: the EKS Pod Identity agent, which gives other agents their credentials
@@ -131,12 +132,18 @@
   tolerationsIn: *operator
 
 - {title: Fluent Bit, rule: monitoring, images: [fluent-bit, aws-for-fluent-bit], names: [fluent-bit, fluentbit]}
-- {title: Fluentd, rule: monitoring, images: [fluentd, fluentd-kubernetes-daemonset], names: [fluentd]}
+- {title: Fluentd, rule: monitoring, images: [fluentd, fluentd-kubernetes-daemonset], names: [fluentd, fluentd-logging]}
 - {title: Vector, rule: monitoring, images: [timberio/vector], names: [vector]}
 - {title: Promtail, rule: monitoring, images: [promtail], names: [promtail]}
 - {title: Grafana Alloy, rule: monitoring, images: [grafana/alloy], names: [alloy]}
-- {title: an Elastic shipper, rule: monitoring, images: [filebeat, metricbeat, elastic-agent], names: [filebeat, metricbeat]}
-- {title: the Datadog agent, rule: monitoring, images: [datadog/agent, datadoghq/agent], names: [datadog, datadog-agent]}
+- title: an Elastic shipper
+  rule: monitoring
+  images: [filebeat, metricbeat, elastic-agent]
+  names: [filebeat, metricbeat, elastic-agent]
+- title: the Datadog agent
+  rule: monitoring
+  images: [datadog/agent, datadoghq/agent, registry.datadoghq.com/agent]
+  names: [datadog, datadog-agent]
 - {title: the CloudWatch agent, rule: monitoring, images: [cloudwatch-agent], names: [cloudwatch-agent]}
 - title: the OpenTelemetry Collector
   rule: monitoring
