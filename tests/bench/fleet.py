@@ -11,6 +11,10 @@ CONCURRENCY = 16
 AGENT_PODS = paths.within(paths.PODS, "agents")
 
 
+def boot_id(name):
+    return hashlib.sha256(name.encode()).hexdigest()[32:]
+
+
 def realistic(name, pool="gpu", taints=(), **conditions):
     """About 7 KB once stored, as on a cloud provider: most of it labels, images and fields."""
     digest = hashlib.sha256(name.encode()).hexdigest()
@@ -35,7 +39,11 @@ def realistic(name, pool="gpu", taints=(), **conditions):
     ]
     node["status"] |= {
         "addresses": [{"type": "Hostname", "address": name}],
-        "nodeInfo": {"machineID": digest[:32], "bootID": digest[32:], "kubeletVersion": "v1.34.3"},
+        "nodeInfo": {
+            "machineID": digest[:32],
+            "bootID": boot_id(name),
+            "kubeletVersion": "v1.34.3",
+        },
         "images": [
             {
                 "names": [f"example.com/app-{n}@sha256:{digest}", f"example.com/app-{n}:v1"],

@@ -94,10 +94,15 @@ class Replaying(Joiner):
         self._writer, self._states = writer, states
         self._writers = asyncio.Semaphore(fleet.CONCURRENCY)
 
+    def _annotations(self, stage, name):
+        """The backstop takes another node's boot ID in the record for a reboot."""
+        annotations = self._states[stage]["metadata"]["annotations"]
+        record = annotations[names.RECORD].replace(fleet.boot_id("model"), fleet.boot_id(name))
+        return {**annotations, names.RECORD: record}
+
     def node(self, name):
         node = fleet.realistic(name, taints=map(taint, AGENTS))
-        record = self._states["born"]["metadata"]["annotations"][names.RECORD]
-        node["metadata"]["annotations"][names.RECORD] = record
+        node["metadata"]["annotations"] = self._annotations("born", name)
         return node
 
     def pod(self, agent, node):
@@ -111,7 +116,7 @@ class Replaying(Joiner):
         state = self._states[agent]
         labels = {key: state["metadata"]["labels"].get(key) for key in map(names.go_signal, AGENTS)}
         patch = {
-            "metadata": {"labels": labels, "annotations": state["metadata"]["annotations"]},
+            "metadata": {"labels": labels, "annotations": self._annotations(agent, name)},
             "spec": {"taints": state["spec"].get("taints")},
         }
         async with self._writers:
