@@ -41,6 +41,8 @@ class PodReconciler:
         )
         self._unlabelled.listeners.append(self._label_lost)
         self._by_node: defaultdict[str, set[str]] = defaultdict(set)
+        self._ungated: set[str] = set()
+        """Pods that we have let go, until the watch shows it."""
 
     async def run(self) -> None:
         self._gated.start()
@@ -65,6 +67,7 @@ class PodReconciler:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old:
+            self._ungated.discard(old.key)
             self._by_node[old.node].discard(old.key)
             if not self._by_node[old.node]:
                 del self._by_node[old.node]
@@ -91,9 +94,11 @@ class PodReconciler:
         if lost := self._unlabelled.items.get(key):
             metadata = {"resourceVersion": lost.version, "labels": {names.GATED_LABEL: "true"}}
             await self._client.patch(paths.of(paths.PODS, key), {"metadata": metadata})
-        if (pod := self._gated.items.get(key)) is None:
+        if (pod := self._gated.items.get(key)) is None or key in self._ungated:
             return
         # Whichever replica gated the pod may have seen a newer node than our cache has.
         node = await read_node(self._client, pod.node) if pod.node else None
         if self._may_go(pod, node):
             await self._client.patch(paths.of(paths.PODS, key), UNGATE, STRATEGIC)
+            if self._gated.items.get(key) is pod:
+                self._ungated.add(key)
