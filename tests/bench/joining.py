@@ -53,10 +53,14 @@ class Joiner:
     async def after_ready(self, name, agent):
         await self._seen[name, agent].wait()
 
+    async def _create(self, pod):
+        controller = {"Impersonate-User": "system:serviceaccount:kube-system:daemon-set-controller"}
+        return await self.client.save(fleet.AGENT_PODS, pod, headers=controller)
+
     async def join(self, name):
         async with self.slots:
             born = await self.kubelets.register(self.node(name))
-            pods = [await self.client.save(fleet.AGENT_PODS, self.pod(a, name)) for a in AGENTS]
+            pods = [await self._create(self.pod(agent, name)) for agent in AGENTS]
         assert [bool(each["spec"].get("schedulingGates")) for each in pods] == [0, 1, 1, 1]
         for agent, pod in zip(AGENTS, pods, strict=True):
             await self._seen[key := f"agents/{agent}-{name}"].wait()
