@@ -33,7 +33,9 @@ def selectors(rules):
     """Each rule selects ten DaemonSets, all in one namespace."""
     for n in range(rules):
         labels = {"team": f"t{n}"}
-        yield in_pool(n, daemonSets=[{"namespace": "agents", "selector": {"matchLabels": labels}}])
+        expression = {"key": "team", "operator": "In", "values": [f"t{n}", "none"]}
+        selector = {"matchLabels": labels} if n % 2 else {"matchExpressions": [expression]}
+        yield in_pool(n, daemonSets=[{"namespace": "agents", "selector": selector}])
         for each in range(10):
             agent = daemon_set_doc(f"a{n}-{each}")
             agent["metadata"]["labels"] = labels

@@ -10,14 +10,14 @@ from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.signals.ready_pods import Listing, ReadyPods
 
-_Index = dict[tuple[str, tuple[str, str] | None], list[DaemonSet]]
+_Index = dict[tuple[str, tuple[str, str | None] | None], list[DaemonSet]]
 """The DaemonSets of a namespace that have a label, or with None all of them."""
 
 
 def resolved(graph: Graph, daemon_sets: Mapping[str, DaemonSet]) -> Graph:
     """`graph`, in which each selector has become the names that it stands for."""
     index: _Index = {}
-    for _, each in sorted(daemon_sets.items()):
+    for each in daemon_sets.values():
         for label in (None, *(each.metadata.labels or {}).items()):
             index.setdefault((each.metadata.namespace, label), []).append(each)
     selecting = [rule for rule in graph.in_force.values() if _selectors(rule)]
@@ -36,6 +36,16 @@ def resolved(graph: Graph, daemon_sets: Mapping[str, DaemonSet]) -> Graph:
 def _selectors(rule: Rule) -> list[tuple[str, Selector]]:
     listings = rule.spec.daemon_sets
     return [(each.namespace, each.selector) for each in listings if each.selector is not None]
+
+
+def _candidates(index: _Index, namespace: str, selector: Selector) -> list[DaemonSet]:
+    """A short list that has every DaemonSet which `selector` matches."""
+    narrowed = (
+        [each for value in values for each in index.get((namespace, (key, value)), ())]
+        for key, (values, negated) in selector.allowed.items()
+        if not negated and None not in values
+    )
+    return min(narrowed, key=len, default=index.get((namespace, None), []))
 
 
 def _with_members(graph: Graph, rule: Rule, selecting: list[Rule], index: _Index) -> Rule:
@@ -65,10 +75,9 @@ def _with_members(graph: Graph, rule: Rule, selecting: list[Rule], index: _Index
     def filled(listing: Listing) -> Listing:
         if (selector := listing.selector) is None:
             return listing
-        labels = (None, *selector.match_labels.items())
-        candidates = min((index.get((listing.namespace, each), []) for each in labels), key=len)
+        candidates = _candidates(index, listing.namespace, selector)
         found = (each for each in candidates if is_member(selector, each))
-        return replace(listing, members=tuple(each.metadata.name for each in found))
+        return replace(listing, members=tuple(sorted(each.metadata.name for each in found)))
 
     listings = tuple(map(filled, rule.spec.daemon_sets))
     named = [each for each in listings if each.selector is None]
