@@ -43,7 +43,7 @@ def gpu_operator(*tolerations):
     def operand(name, image, deploy, labels=None, probe="", **selector):
         return agent(
             f"gpu-operator/{name}",
-            f"nvcr.io/nvidia/{image}",
+            f"example.org/nvidia/{image}",
             GPU_TOLERATION,
             *tolerations,
             labels={"app": name, **(labels or {})},
@@ -78,7 +78,7 @@ def gpu_operator(*tolerations):
 READY = "readinessProbe"
 CILIUM = agent(
     "kube-system/cilium",
-    f"quay.io/cilium/cilium:v1.17.0@sha256:{'0' * 64}",
+    f"example.org/cilium/cilium:v1.17.0@sha256:{'0' * 64}",
     WILDCARD,
     labels={"k8s-app": "cilium"},
     probe=READY,
@@ -87,26 +87,26 @@ CILIUM = agent(
 )
 KUBE_PROXY = agent(
     "kube-system/kube-proxy",
-    "registry.k8s.io/kube-proxy:v1.34.3",
+    "example.org/kube-proxy:v1.34.3",
     WILDCARD,
     labels={"k8s-app": "kube-proxy"},
     hostNetwork=True,
 )
 EBS = agent(
     "kube-system/ebs-csi-node",
-    "public.ecr.aws/ebs-csi-driver/aws-ebs-csi-driver:v1.46.0",
+    "example.org/ebs-csi-driver/aws-ebs-csi-driver:v1.46.0",
     WILDCARD,
     nodeSelector=LINUX,
     affinity=any_of(("node.kubernetes.io/instance-type", "NotIn", "a1.medium", "a1.large")),
 )
 NFD = agent(
     "nfd/nfd-node-feature-discovery-worker",
-    "registry.k8s.io/nfd/node-feature-discovery:v0.17.0",
+    "example.org/nfd/node-feature-discovery:v0.17.0",
     labels={NAME: "node-feature-discovery", "role": "worker"},
 )
 DEVICE_PLUGIN = agent(
     "nvidia/nvdp-nvidia-device-plugin",
-    "nvcr.io/nvidia/k8s-device-plugin:v0.17.0",
+    "example.org/nvidia/k8s-device-plugin:v0.17.0",
     GPU_TOLERATION,
     labels={NAME: "nvidia-device-plugin"},
     affinity=any_of((PCI_LABEL, "In", "true"), ("nvidia.com/gpu.present", "In", "true")),
@@ -117,14 +117,14 @@ TYPICAL = [CILIUM, KUBE_PROXY, EBS, NFD, DEVICE_PLUGIN, FLUENT_BIT, IN_HOUSE]
 
 CALICO = agent(
     "calico-system/calico-node",
-    "docker.io/calico/node:v3.29.4",
+    "example.org/calico/node:v3.29.4",
     {"operator": "Exists", "effect": "NoSchedule"},
     probe=READY,
     owner="Installation",
 )
 FLANNEL = agent(
     "kube-flannel/kube-flannel-ds",
-    "ghcr.io/flannel-io/flannel:v0.26.7",
+    "example.org/flannel-io/flannel:v0.26.7",
     {"operator": "Exists", "effect": "NoSchedule"},
     labels={"app": "flannel"},
 )
@@ -133,10 +133,10 @@ OTHERS = [
     FLANNEL,
     agent("kube-system/aws-node", "example.com/amazon-k8s-cni:v1.19.0", WILDCARD, probe=READY),
     agent("kube-system/efs-csi-node", "amazon/aws-efs-csi-driver:v2.1.0", WILDCARD),
-    agent("kube-system/csi-secrets-store", "registry.k8s.io/csi-secrets-store/driver", WILDCARD),
-    agent("istio-system/istio-cni-node", "docker.io/istio/install-cni", WILDCARD, probe=READY),
-    agent("spire/spire-agent", "ghcr.io/spiffe/spire-agent:1.11.0", probe=READY),
-    agent("spire/spire-spiffe-csi-driver", "ghcr.io/spiffe/spiffe-csi-driver:0.2.8"),
-    agent("falco/falco", "docker.io/falcosecurity/falco:0.41.0", probe=READY),
-    agent("metrics/kps-prometheus-node-exporter", "quay.io/prometheus/node-exporter", WILDCARD),
+    agent("kube-system/csi-secrets-store", "example.org/csi-secrets-store/driver", WILDCARD),
+    agent("istio-system/istio-cni-node", "example.org/istio/install-cni", WILDCARD, probe=READY),
+    agent("spire/spire-agent", "example.org/spiffe/spire-agent:1.11.0", probe=READY),
+    agent("spire/spire-spiffe-csi-driver", "example.org/spiffe/spiffe-csi-driver:0.2.8"),
+    agent("falco/falco", "example.org/falcosecurity/falco:0.41.0", probe=READY),
+    agent("metrics/kps-prometheus-node-exporter", "example.org/prometheus/node-exporter", WILDCARD),
 ]

@@ -142,7 +142,7 @@
   names: [filebeat, metricbeat, elastic-agent]
 - title: the Datadog agent
   rule: monitoring
-  images: [datadog/agent, datadoghq/agent, registry.datadoghq.com/agent]
+  images: [datadog/agent, datadoghq/agent]
   names: [datadog, datadog-agent]
 - {title: the CloudWatch agent, rule: monitoring, images: [cloudwatch-agent], names: [cloudwatch-agent]}
 - title: the OpenTelemetry Collector
