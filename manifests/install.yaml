@@ -196,6 +196,7 @@ spec:
         - {name: Waiting, type: integer, jsonPath: .status.nodes.waiting}
         - {name: Active, type: integer, jsonPath: .status.nodes.active}
         - {name: Ready, type: integer, jsonPath: .status.nodes.ready}
+        - {name: Deferred, type: integer, jsonPath: .status.nodes.deferred}
         - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Outlook, type: string, jsonPath: .status.outlook}
@@ -203,7 +204,6 @@ spec:
         - {name: Effect, type: string, jsonPath: .spec.taint.effect, priority: 1}
         - {name: Priority, type: integer, jsonPath: .spec.priority, priority: 1}
         - {name: Overdue, type: integer, jsonPath: .status.nodes.overdue, priority: 1}
-        - {name: Deferred, type: integer, jsonPath: .status.nodes.deferred, priority: 1}
       schema:
         openAPIV3Schema:
           description: Holds a taint on the selected nodes until the rule is met and its dependencies are Ready.

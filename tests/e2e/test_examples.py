@@ -147,7 +147,7 @@ async def test_the_overrides_under_the_example_policy(cluster):
 
 
 async def test_cilium_lifts_its_taint_and_then_ebs_registers(cluster, running):
-    envoy = agents.agent("kube-system/cilium-envoy", "quay.io/cilium/cilium-envoy", WILDCARD)
+    envoy = agents.agent("kube-system/cilium-envoy", "example.org/cilium/cilium-envoy", WILDCARD)
     await running(agents.CILIUM, envoy, agents.EBS)
     await install(cluster, "-f", EXAMPLES / "cilium-ebs.yaml")
     own = {"key": "node.cilium.io/agent-not-ready", "value": "true", "effect": "NoExecute"}

@@ -139,3 +139,14 @@ def test_marks_count_only_on_the_machine_that_earned_them(change, gated):
     finished = reconcile(rules, replace(working(a="True", b="True"), machine_id="m"))
     created = admit(rules, replace(reporting(finished), **change))
     assert (len(created.taints), len(created.marks)) == ((2, 0) if gated else (0, 1))
+
+
+@pytest.mark.parametrize("held_first", [False, True])
+def test_skip_does_not_excuse_a_new_node_whose_waiver_has_ended(held_first):
+    base = rule("a", existingNodes="Skip")
+    waiving = graph(base, rule("waiver", key="a", priority=1, suspend=True))
+    waived = reconcile(waiving, reconcile(graph(base), node()) if held_first else node())
+    assert waived.taints == {}
+    checked = reconcile(graph(base), waived)
+    assert list(reconcile(graph(base), checked).taints) == [A]
+    assert reconcile(graph(base), reconcile(waiving, working())).taints == {}

@@ -273,3 +273,16 @@ def test_timeline_blames_the_slow_gate(golden):
     }
     views = [timeline.node_view(node_timeline(rules, each)) for each in (nodes[0], nodes[3])]
     golden("timeline.txt", printed(lambda out: out.print(*views, timeline.fleet_view(fleet))))
+
+
+def test_explain_blames_an_agent_that_does_not_run_on_the_node_for_the_signal_that_it_would_give():
+    listed = [{"namespace": "agents", "name": "driver", "require": "WhereItRuns"}]
+    rules = graph(rule("a", conditions=None, daemonSets=listed, allocatable={"gpu": 1}))
+    report = explained(rules, reconcile(rules, node()), KNOWN, [])
+    assert "runs only on nodes with example.com/gpu.present=true" in report.root_cause
+
+
+def test_a_misspelt_dependency_is_named():
+    rules = graph(rule("network"), rule("a", "netwrok"))
+    report = explained(rules, reconcile(rules, node(network="True")), {}, [])
+    assert report.next_step.startswith('Did you mean "network"?')

@@ -6,7 +6,7 @@ from tests.agents import NAME, agent
 from webhook.objects.daemonset import DaemonSet
 from webhook.rules.known_agents import AGENTS, better_signal, recognise
 
-PLUGIN_IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.17.0"
+PLUGIN_IMAGE = "example.org/nvidia/k8s-device-plugin:v0.17.0"
 
 
 def title(document):
@@ -20,7 +20,7 @@ def title(document):
         (agent("a/b", "mirror.example:5000/quay/cilium/cilium:v1"), "Cilium"),
         (agent("a/b", "private/image", labels={NAME: "falco"}), "Falco"),
         (agent("a/my-release-fluent-bit", "private/image"), "Fluent Bit"),
-        (agent("a/cilium-envoy", "quay.io/cilium/cilium-envoy"), "Cilium's Envoy proxy"),
+        (agent("a/cilium-envoy", "example.org/cilium/cilium-envoy"), "Cilium's Envoy proxy"),
         (agent("a/b", PLUGIN_IMAGE), "NVIDIA's device plugin"),
         (
             agent("a/x-gpu-feature-discovery", PLUGIN_IMAGE, labels={NAME: "nvidia-device-plugin"}),

@@ -13,6 +13,7 @@ def table(entries: list[Entry]) -> RenderableType:
     if not entries:
         return text("There are no rules.")
     grid = columns("DEPTH", "RULE", "AFTER", "WAITS FOR", "NODES")
+    grid.columns[4].max_width = 24
     grid.columns[3].no_wrap = all(
         len(each) <= 30 for e in entries for each in e.daemon_sets + e.waits_for
     )

@@ -51,7 +51,7 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
             )
     if missing := graph.missing(rule):
         return Soundness(
-            False, "MissingDependency", f"The rule {validation.missing_fault(missing)}"
+            False, "MissingDependency", f"The rule {validation.missing_fault(graph, missing)}"
         )
     if absent := [each.key for each in rule.spec.daemon_sets if each.key not in daemon_sets]:
         meant = snapshot.namesakes.closest(absent[0])

@@ -84,20 +84,22 @@ def _without_a_hold(rule: Rule, subject: Subject, upstream: Upstream) -> Verdict
     if tainted and gate not in node.record.held:
         hold = Hold(now, adopted=True, cordon=rule.spec.cordon and node.cordoned_by_us, cause=cause)
         return while_held(rule, subject, upstream, hold)
-    if rule.skips_existing_nodes and gate not in node.record.passed:
+    if _skips(rule, node):
         return Verdict(rule, State.READY, Reason.SKIPPED, reading)
     wanted = Hold(now, cordon=rule.spec.cordon, cause=cause)
     return _take_out(rule, subject, upstream, wanted, reading, rule.grace)
 
 
+def _skips(rule: Rule, node: Node) -> bool:
+    record = node.record
+    return rule.skips_existing_nodes and not (
+        rule.gate in record.passed or rule.gate in record.owed
+    )
+
+
 def _is_skipped(rule: Rule, node: Node, hold: Hold) -> bool:
     """So that switching to `Skip` frees the nodes that the rule had begun to check."""
-    return (
-        rule.skips_existing_nodes
-        and hold.cause == HoldCause.SILENCE
-        and not hold.adopted
-        and rule.gate not in node.record.passed
-    )
+    return hold.cause == HoldCause.SILENCE and not hold.adopted and _skips(rule, node)
 
 
 def _take_out(

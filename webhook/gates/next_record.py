@@ -9,9 +9,11 @@ from webhook.gates.evaluate import NOTE_AFTER_SECONDS
 from webhook.gates.verdict import Reason, State, Verdicts
 from webhook.objects.node import Node
 from webhook.objects.record import NO_RECORD, Record
-from webhook.objects.taints import repels
+from webhook.objects.taints import Gate, repels
 from webhook.rules.graph import Graph
 from webhook.rules.rule import REBOOT
+
+_WAIVED = (Reason.SUSPENDED, Reason.EXEMPT)
 
 
 def next_record(
@@ -21,6 +23,7 @@ def next_record(
     old, unopened, at_birth = node.record, node.unopened, node.has_birth_taint
     passed = dict.fromkeys(gate for gate in old.passed if gate in graph.known_gates)
     turns = {gate: times for gate, times in old.turns.items() if gate in graph.known_gates}
+    owed: dict[Gate, None] = {}
     seen, released, requested, unmet, boot = [], [], [], {}, ""
     for gate, verdict in verdicts.items():
         rule, reason, was = verdict.rule, verdict.reason, old.held.get(gate)
@@ -30,18 +33,29 @@ def next_record(
             or was
             or gate in node.arriving_at
             or gate in old.released
+            or gate in old.owed
             or rule.skips_existing_nodes
         ):
             passed[gate] = None
         if was and was.joining and reason in (Reason.MET, Reason.RELEASED):
             turns[gate] = (int(now) if was.blocked else was.turn_began, int(now))
-        if REBOOT in rule.rechecks and reason not in (Reason.SUSPENDED, Reason.EXEMPT):
+        if REBOOT in rule.rechecks and reason not in _WAIVED:
             boot = node.boot_id or old.boot
+        waived = (reason is Reason.SUSPENDED and unopened) or (
+            reason in _WAIVED and was and was.joining
+        )
+        if (waived or gate in old.owed) and gate not in passed and reason is not Reason.MARKED:
+            owed[gate] = None
         if verdict.hold:
             continue
         if reason is Reason.RELEASED:
             released.append(gate)
-        elif (at_birth or gate in old.seen) and gate not in passed and reason is not Reason.EXEMPT:
+        elif (
+            (at_birth or gate in old.seen)
+            and gate not in passed
+            and gate not in owed
+            and reason is not Reason.EXEMPT
+        ):
             seen.append(gate)
         if gate in old.requested and verdict.state is State.DEFERRED:
             requested.append(gate)
@@ -55,6 +69,7 @@ def next_record(
         unmet,
         boot=boot,
         released=tuple(released),
+        owed=tuple(owed),
         requested=tuple(requested),
         turns=turns,
     )

@@ -54,7 +54,7 @@ def cautions(rule: Rule, graph: Graph) -> Iterator[str]:
     """What is allowed but probably not meant."""
     name = quoted(rule.name)
     if missing := graph.missing(rule):
-        yield f"rule {name} {missing_fault(missing)}"
+        yield f"rule {name} {missing_fault(graph, missing)}"
     if rule.expires <= graph.now:
         yield f"rule {name} has expired and governs no node. Move expiresAt, or delete the rule."
     if not rule.spec.node_selector.possible:

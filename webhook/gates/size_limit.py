@@ -32,7 +32,14 @@ def fitted(record: Record, marks: dict[str, str]) -> tuple[Record, dict[str, str
             for gate, hold in record.held.items()
         }
         passed = tuple(gate for gate in record.passed if gate not in held)
-        record = replace(record, held=held, passed=passed, unmet={}, requested=())
+        record = replace(
+            record,
+            held=held,
+            passed=passed,
+            owed=tuple(gate for gate in record.owed if gate not in held),
+            unmet={},
+            requested=(),
+        )
     return record, marks
 
 

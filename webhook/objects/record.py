@@ -101,15 +101,16 @@ class Record(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     """The boot in which we last saw the node, if a rule rechecks it after a reboot."""
     released: tuple[Gate, ...] = ()
     """The gates that `onDeadline` opened, without a pass."""
+    owed: tuple[Gate, ...] = ()
+    """The gates that were waived while the node was joining. `Skip` does not excuse these."""
     requested: tuple[Gate, ...] = ()
     """The gates that the `recheck` command asked to close, and that wait for the budget."""
     turns: dict[Gate, tuple[Time, Time]] = {}
     """When each gate's turn began and ended while the node was joining."""
 
     def mentions(self, gate: Gate) -> bool:
-        return (
-            gate in self.held or gate in self.passed or gate in self.seen or gate in self.released
-        )
+        lists = (self.held, self.passed, self.seen, self.released, self.owed)
+        return any(gate in each for each in lists)
 
     def encode(self) -> str | None:
         return None if self == NO_RECORD else msgspec.json.encode(self).decode()

@@ -1,5 +1,6 @@
 """Why a node stands where it does at a gate, down to the root cause, and what to do next."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from webhook.messages.wording import duration, listing
 from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.record import contested_cause
+from webhook.objects.wire import timestamp
 from webhook.rules import validation
 from webhook.rules.graph import Graph
 from webhook.signals.signal import Observations
@@ -27,10 +29,12 @@ def causes(scene: Scene, verdict: Verdict) -> Iterator[Cause]:
     match verdict.reason:
         case Reason.BLOCKED:
             if missing := scene.graph.missing(rule):
-                fault = validation.missing_fault(missing)
+                fault = validation.missing_fault(scene.graph, missing)
                 yield Cause(fault.cause, fault.advice)
             if blockers := _blockers(scene, verdict):
                 yield Cause(f"waits for {listing(blockers)}")
+        case Reason.SUSPENDED if rule.expires < math.inf:
+            yield Cause(f"waived until {timestamp(rule.expires)}, whether it is met or not")
         case Reason.SUSPENDED:
             yield Cause("the rule is suspended")
         case Reason.EXEMPT:
@@ -53,13 +57,13 @@ def causes(scene: Scene, verdict: Verdict) -> Iterator[Cause]:
             if verdict.silent and rule.spec.max_disrupted is None:
                 yield Cause("left in service, as nodes that report nothing go out one at a time")
             else:
-                yield Cause(f"left in service, as maxDisrupted ({rule.max_disrupted}) is used up")
+                yield Cause(f"left in service, as {rule.budget_in_words} is used up")
         case Reason.UNMET if verdict.hold and verdict.reading:
             for name in verdict.hold.stale:
                 yield Cause(
-                    f"what {name} says is from before the node was rechecked or registered",
-                    f"It counts once it is reported again, and a Ready pod after "
-                    f"{recheck.KUBELET_SECONDS} s.",
+                    f"the last report of {name} is from before this check began",
+                    "Wait. A condition must be reported again. A pod or a CSI driver counts once "
+                    f"the node has been Ready for {recheck.KUBELET_SECONDS} s.",
                 )
             for name in (each for each in verdict.reading.assumed if each in verdict.hold.reports):
                 yield Cause(

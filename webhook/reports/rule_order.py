@@ -43,7 +43,8 @@ def outline(graph: Graph) -> list[Entry]:
 def _listed(rule: Rule) -> list[str]:
     written = (each.daemon_sets for each in rule.signals if isinstance(each, ReadyPods))
     return [
-        f"{each} ({', '.join(each.members)})" if each.members else str(each)
+        (f"{each} ({', '.join(each.members)})" if each.members else str(each))
+        + (" (not waited for)" if each.require == "Never" else "")
         for each in next(written, ())
     ]
 

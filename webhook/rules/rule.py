@@ -239,6 +239,11 @@ class Rule(Struct, frozen=True, dict=True):
     def max_disrupted(self) -> int | str:
         return DEFAULT_BUDGET if self.spec.max_disrupted is None else self.spec.max_disrupted
 
+    @property
+    def budget_in_words(self) -> str:
+        name = "the default budget" if self.spec.max_disrupted is None else "maxDisrupted"
+        return f"{name} ({self.max_disrupted})"
+
     def budget(self, nodes: int) -> int:
         """How many of `nodes` the rule may have out of service at once."""
         if isinstance(self.max_disrupted, str):

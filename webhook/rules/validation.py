@@ -1,9 +1,10 @@
 """Whether a rule or a policy may be stored. Only what an edit adds is held against it."""
 
+import itertools
 from collections.abc import Collection, Iterator
 
 from webhook.messages.fault import Fault, Outcome
-from webhook.messages.wording import listing, quoted, whole_listing
+from webhook.messages.wording import did_you_mean, listing, quoted, whole_listing
 from webhook.objects import syntax
 from webhook.rules import digraph
 from webhook.rules.graph import Graph
@@ -12,6 +13,7 @@ from webhook.rules.rule import RUN_LAST, Rule
 from webhook.signals.signal import RuleFacts
 
 MAX_RULES = 1000
+_MOST_COMPARED = 50
 
 Clash = tuple[Fault, list[str]]
 """A fault between rules, and their names."""
@@ -123,11 +125,13 @@ def conflict_fault(rule: Rule, rivals: list[str]) -> Fault:
     )
 
 
-def missing_fault(names: list[str]) -> Fault:
+def missing_fault(graph: Graph, names: list[str]) -> Fault:
+    meant = did_you_mean(names[0], itertools.islice(graph.rules, _MOST_COMPARED))
+    verb, them = ("does", "it") if len(names) == 1 else ("do", "them")
     return Fault(
         "",
-        f"depends on {listing(map(quoted, names))}, which does not exist",
-        "Joining nodes wait until you create it or correct dependsOn.",
+        f"depends on {listing(map(quoted, names))}, which {verb} not exist",
+        f"{meant} Joining nodes wait until you create {them} or correct dependsOn.".lstrip(),
     )
 
 

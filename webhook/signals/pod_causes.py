@@ -6,7 +6,7 @@ from webhook.messages.fault import Cause
 from webhook.messages.wording import did_you_mean, listing
 from webhook.objects import names
 from webhook.objects.node import Node
-from webhook.objects.taints import Taint, repels, untolerated
+from webhook.objects.taints import Taint, is_ours, repels, untolerated
 from webhook.signals.signal import Observations
 
 
@@ -44,10 +44,14 @@ def pod_causes(key: str, node: Node, seen: Observations) -> Iterator[Cause]:
                 f"That taint is there on purpose. Do not tolerate it, but check on {owner}.",
             )
         else:
-            yield Cause(
-                f"DaemonSet {key} does not tolerate {listing(gates)}",
-                f"Add the toleration: kubectl -n {namespace} edit daemonset {name}",
+            ours = (
+                "We add that within seconds. If an operator owns it, or injectTolerations is "
+                "false, "
+                "give it its rule's status.tolerations."
             )
+            yours = f"Add the toleration: kubectl -n {namespace} edit daemonset {name}"
+            text = f"DaemonSet {key} does not tolerate {listing(gates)}"
+            yield Cause(text, ours if all(map(is_ours, gates)) else yours)
     elif key in seen.pods:
         yield Cause(
             f"DaemonSet {key} has no pod for this node",

@@ -110,9 +110,11 @@ class ReadyPods(Signal, frozen=True):
         return all_of([_read(each, node, seen, stale) for each in self.required])
 
     def causes(self, node: Node, seen: Observations) -> Iterator[Cause]:
+        # If none of them runs here, that is the likeliest reason why another signal is unmet.
+        none_runs = not any(_needed(each, node, seen) for each in self.daemon_sets)
         for each in self.daemon_sets:
             needed = _needed(each, node, seen)
-            for key in needed:
+            for key in each.keys if none_runs and each.name else needed:
                 yield from pod_causes(key, node, seen)
             if not needed and each in self.required and not _read(each, node, seen, ()).met:
                 yield Cause(
