@@ -1,3 +1,4 @@
+import itertools
 from collections import Counter
 
 import pytest
@@ -13,7 +14,9 @@ from tests.builders import (
     snapshot_of,
     taint,
 )
+from tests.fleet.model import Model
 from webhook.fleet.counts import FleetCounts
+from webhook.fleet.preview import Preview
 from webhook.fleet.rule_status import rule_status
 from webhook.gates import plan
 
@@ -138,3 +141,50 @@ def test_dry_run_results_come_from_the_real_verdicts():
         "summary": "3 taints to add, 1 to remove, 5 deferred by maxDisrupted, "
         "1 node without a condition",
     }
+
+
+def test_a_gate_that_keeps_no_work_off_does_not_count_as_having_a_node_out():
+    soft = rule("a", effect="PreferNoSchedule", maxDisrupted="100%")
+    nodes = [
+        each
+        for name in "bcde"
+        for each in fleet(3, name, **dict.fromkeys("bcde", "True") | {name: "False"})
+    ]
+    out = assess(FleetCounts(), graph(soft, *(rule(name, cordon=True) for name in "bcde")), nodes)
+    assert sum(each.unschedulable for each in out) == 3
+
+
+def test_held_nodes_that_go_not_ready_and_return_do_not_add_up():
+    model = Model(lambda machine, old: None)
+    for n in range(12):
+        model.register(f"n{n}", "gpu")
+        model.report(f"n{n}", a="False")
+    model.settle()
+    model.write_rule("a", rule("a", effect="NoExecute"))
+
+    def held():
+        model.settle()
+        return [name for name, each in model.machines.items() if not each.open]
+
+    for _ in range(3):
+        away = held()
+        for status, expected in (("Unknown", 6), ("True", 3)):
+            for name in away:
+                model.report(name, Ready=status)
+            assert len(held()) == expected
+
+
+def test_a_preview_ends_when_one_rules_grant_changes_anothers_claim():
+    def said(n):
+        return {"a": str(n != 7), "b": str(n != 7), "c": str(n > 1), "old": str(n != 6)}
+
+    was = rule("b", maxDisrupted=1, conditions=[{"type": "old", "requiredStatus": "True"}])
+    nodes = [node(f"n{n}", age=9, **said(n)) for n in range(8)]
+    nodes = assess(FleetCounts(), graph(rule("a"), was, rule("c")), nodes)
+    edit = rule("b", maxDisrupted=1)
+    preview = Preview(snapshot_of(graph(rule("a"), edit, rule("c")), nodes), edit, NOW)
+    assert len(list(itertools.islice(preview.steps(), 1000))) < 100
+    assert [each.split(" in service")[0] for each in preview.warnings(exact=True)] == [
+        'rule "a" will taint 1 node',
+        'rule "b" will taint 1 node',
+    ]

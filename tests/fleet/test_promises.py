@@ -260,6 +260,14 @@ class Promises(RuleBasedStateMachine):
         model.report(name, Ready="True")
         self.settle()
 
+    @precondition(lambda self: self.model.machines)
+    @step(numbers=st.lists(some_node, min_size=1, max_size=4))
+    def cut_off_for_a_while(self, numbers):
+        for status in ("Unknown", "True"):
+            for name in map(self.pick, numbers):
+                self.model.report(name, Ready=status)
+                self.settle()
+
     @precondition(lambda self: self.model.planner and self.model.machines)
     @step()
     def restore_from_a_backup(self):

@@ -17,8 +17,9 @@ from tests.builders import (
     taint,
     verdicts_of,
 )
-from webhook.gates import joining
+from webhook.gates import joining, plan
 from webhook.gates.subject import no_room
+from webhook.objects import names
 from webhook.objects.record import NO_RECORD
 from webhook.rules.graph import Graph
 
@@ -150,3 +151,45 @@ def test_skip_does_not_excuse_a_new_node_whose_waiver_has_ended(held_first):
     checked = reconcile(graph(base), waived)
     assert list(reconcile(graph(base), checked).taints) == [A]
     assert reconcile(graph(base), reconcile(waiving, working())).taints == {}
+
+
+def test_a_new_evicting_rule_spares_the_agents_on_a_joining_node_while_another_gate_holds_it():
+    evicting = gate("b", "NoExecute")
+    rules, unsafe = graph(rule("a"), rule("b", effect="NoExecute")), observed(unsafe={evicting})
+    waiting = reconcile(rules, reconcile(graph(rule("a")), node()), unsafe)
+    assert (list(waiting.taints), reconcile(rules, waiting, unsafe)) == ([A], waiting)
+    assert list(reconcile(rules, waiting).taints) == [A, evicting]
+    assert list(reconcile(rules, reporting(waiting, a="True"), unsafe).taints) == [evicting]
+
+
+@pytest.mark.parametrize("record", [None, '{"passed":["readiness.k8s.io/a:NoExecute"]}'])
+def test_a_working_node_under_an_evicting_rule_is_known_again_after_a_restore(record):
+    rules = graph(rule("a", effect="NoExecute"))
+    known = reconcile(rules, working(a="True", annotations=record and {names.RECORD: record}))
+    assert admit(rules, reporting(known)).taints == {}
+
+
+def test_a_node_that_is_restored_while_we_are_down_is_not_new():
+    finished = reconcile(graph(rule("a")), node(a="True"))
+    assert replace(finished, registering=True).unopened
+    assert not replace(finished, registering=True, created=NOW + 3600).unopened
+
+
+def test_the_start_of_a_grace_period_is_written_once():
+    rules, subject = graph(rule("a", gracePeriodSeconds=60)), working()
+    first = verdicts_of(rules, subject, observed(NOW + 0.3))
+    noted = reconcile(rules, subject, observed(NOW + 2.31), first)
+    assert noted != subject
+    assert reconcile(rules, noted, observed(NOW + 2.4)) == noted
+
+
+def test_a_taint_that_may_not_be_lifted_costs_no_write_at_each_retry():
+    rules = graph(rule("a"))
+    subject = reporting(reconcile(rules, node()), a="True")
+    versions = []
+    for now in (NOW + 10, NOW + 20):
+        subject = plan.around_refusals(
+            subject, reconcile(rules, subject, observed(now)), {A: "no"}, now
+        )
+        versions.append(subject)
+    assert versions[0] == versions[1]

@@ -145,10 +145,10 @@ def test_a_node_that_waits_for_the_rules_own_fault_is_overdue_but_not_labelled_o
 def test_a_release_at_the_deadline_is_no_pass_and_stands_until_the_rule_is_met():
     rules, later = graph(rule("a", onDeadline="Release", **ONCE)), observed(NOW + 601)
     released = reconcile(rules, reconcile(rules, node(a="False")), later)
-    assert (released.taints, released.marks, released.record.released) == ({}, {}, (A,))
+    assert (released.taints, released.marks, released.record.released) == ({}, {}, {A: {}})
     assert reconcile(rules, released, later) == released
     met = reconcile(rules, reporting(released, a="True"), later)
-    assert (len(met.marks), met.record.released) == (1, ())
+    assert (len(met.marks), met.record.released) == (1, {})
     sick = reconcile(rules, node(age=9, a="False"))
     assert list(reconcile(rules, sick, later).taints) == [A]
 
@@ -164,3 +164,21 @@ def test_a_csi_driver_gets_time_to_register_again_after_a_reboot():
         rules, booted(reconcile(rules, booted(node(age=9), "1"), listed(0)), "2"), listed(0)
     )
     assert [len(reconcile(rules, closed, listed(each)).taints) for each in (29, 30)] == [1, 0]
+
+
+def test_a_turn_begins_only_once_its_daemon_set_exists():
+    rules = graph(rule("a", agents=["x"], onDeadline="Release"))
+    appeared = observed(NOW + 3600, {"agents/x": []})
+    held = reconcile(rules, reconcile(rules, node()), appeared)
+    assert (list(held.taints), names.OVERDUE_LABEL in held.labels) == ([A], False)
+
+
+def test_old_evidence_does_not_turn_a_release_into_a_pass():
+    rules, later = (
+        graph(rule("a", recheckAfter=["Reboot"], onDeadline="Release")),
+        observed(NOW + 601),
+    )
+    passed = reconcile(rules, said_at(booted(node(age=9), "1"), 0, a="True"))
+    released = reconcile(rules, reconcile(rules, booted(passed, "2")), later)
+    assert list(reconcile(rules, released, later).record.released) == [A]
+    assert reconcile(rules, said_at(released, 5, a="True"), later).record.released == {}

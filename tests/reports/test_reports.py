@@ -44,7 +44,7 @@ KNOWN = {
 }
 TROUBLE = "is Running but not Ready (container main: CrashLoopBackOff)"
 PODS = [Pod("agents/csi-x7k2p", "", "gpu-17", "agents/csi", started=True, trouble=TROUBLE)]
-HELD = reconcile(graph(*RULES), node("gpu-17", cni="True"))
+HELD = reconcile(graph(*RULES), node("gpu-17", cni="True"), observed(ready={"agents/csi": []}))
 
 
 def explained(rules, subject, daemon_sets, pods):

@@ -15,7 +15,7 @@ from webhook.gates.evaluate import evaluate
 from webhook.gates.subject import HasRoom
 from webhook.gates.verdict import State, Verdict, Verdicts
 from webhook.objects.node import Node
-from webhook.objects.taints import Gate
+from webhook.objects.taints import Gate, repels
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations
@@ -27,6 +27,8 @@ class Entry(Struct, frozen=True, gc=False):
     rules: tuple[str, ...]
     tallies: tuple[tuple[Hashable, ...], ...]
     """What the node counts as under each of `rules`."""
+    all_met: bool = True
+    """If not, a mere heartbeat can be the report that a rule is waiting for."""
 
     def by_rule(self) -> Tallies:
         return dict(zip(self.rules, self.tallies, strict=True))
@@ -65,7 +67,10 @@ class FleetCounts:
         verdicts = evaluate(graph, node, seen, has_room, entry.closed)
         counted = tallies(graph, node, verdicts, seen)
         closed = {gate: each for gate, each in verdicts.items() if each.state is not State.READY}
-        new = Entry(closed, _shared(tuple(counted)), tuple(counted.values()))
+        all_met = not closed and all(
+            each.reading is None or each.reading.met for each in verdicts.values()
+        )
+        new = Entry(closed, _shared(tuple(counted)), tuple(counted.values()), all_met)
         if (new.rules, new.tallies) != (entry.rules, entry.tallies):
             self._recount(node.name, entry.by_rule(), counted)
         # A status also shows the conditions of held nodes.
@@ -77,16 +82,16 @@ class FleetCounts:
         """For one evaluation of `node`, which must not compete with its own last count."""
         granted = False
 
-        def has_room(rule: Rule, silent: bool) -> bool:
+        def has_room(rule: Rule, silent: bool) -> bool | None:
             nonlocal granted
             if rule.gate not in grants:
-                return False
+                return None
             usage = Counter(self.by_rule[rule.name])
             usage.subtract(self.entries.get(node.name, _NO_ENTRY).by_rule().get(rule.name, ()))
             usage[Tally.SELECTED] += 1
             claim = Claim(node.not_ready, not (granted or is_out(node, {})), silent)
             room = budget.has_room(rule, usage, claim)
-            granted = granted or room
+            granted = granted or (room and (repels(rule.gate) or rule.spec.cordon))
             return room
 
         return has_room

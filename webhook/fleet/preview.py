@@ -28,7 +28,7 @@ class Preview:
         unsafe = {
             gate
             for gate, keys in after.at_risk.items()
-            if not all(tolerations.injects(after.graph, key) for key in keys)
+            if not all(tolerations.may_change(after.graph, after.daemon_sets[key]) for key in keys)
         }
         self._seen = replace(after.observe(now), unsafe_gates=unsafe)
         self._working = [node for node in after.nodes.values() if not node.unopened]
@@ -68,8 +68,12 @@ class Preview:
         while granting:
             granting = False
             for name in counts.next_in_line(graph, graph.gates):
-                counts.assess(graph, nodes[name], self._seen, graph.gates)
-                granting = True
+                node = nodes[name]
+                verdicts = counts.assess(graph, node, self._seen, graph.gates)
+                # As the leader's write would, so that the node's next claim finds it out already.
+                held = node.record.held | {gate: v.hold for gate, v in verdicts.items() if v.hold}
+                nodes[name] = replace(node, record=replace(node.record, held=held))
+                granting = granting or held != node.record.held
                 yield
         self._taken = Counter(
             verdict.rule.name

@@ -10,7 +10,7 @@ from webhook.gates.subject import Subject, no_room
 from webhook.gates.verdict import Reason, State, Verdict, Verdicts
 from webhook.objects.node import Node
 from webhook.objects.record import Hold, HoldCause
-from webhook.objects.taints import evicts
+from webhook.objects.taints import Gate, evicts, repels
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations
@@ -24,16 +24,22 @@ Tallies = dict[str, tuple[Hashable, ...]]
 
 def is_out(node: Node, verdicts: Verdicts) -> bool:
     """A place is taken as soon as a hold is planned, and given back once the node is seen free."""
-    return any(hold.takes_a_place or hold.after for hold in _holds(node, verdicts))
+    return any(
+        (hold.takes_a_place or hold.after)
+        and not hold.gave_up_place
+        and (repels(gate) or hold.cordon)
+        for gate, hold in _holds(node, verdicts)
+    )
 
 
-def _holds(node: Node, verdicts: Verdicts) -> list[Hold]:
-    return [*node.record.held.values(), *(each.hold for each in verdicts.values() if each.hold)]
+def _holds(node: Node, verdicts: Verdicts) -> list[tuple[Gate, Hold]]:
+    planned = ((gate, each.hold) for gate, each in verdicts.items() if each.hold)
+    return [*node.record.held.items(), *planned]
 
 
 def tallies(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) -> Tallies:
     out, found = is_out(node, verdicts), {}
-    recovering = {hold.after for hold in _holds(node, verdicts)} if out else set()
+    recovering = {hold.after for _, hold in _holds(node, verdicts)} if out else set()
     whole_node: tuple[Hashable, ...] = (Tally.SELECTED,)
     if out and not node.not_ready:
         whole_node += (Tally.OUT_BY_ANY_RULE,)
@@ -49,7 +55,9 @@ def tallies(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) ->
         counted: list[Hashable] = [*whole_node, verdict.state]
         hold = verdict.hold or node.record.held.get(gate)
         if hold and hold.takes_a_place:
-            counted += place_taken(node.not_ready, hold.cause == HoldCause.SILENCE)
+            counted += place_taken(
+                node.not_ready or hold.gave_up_place, hold.cause == HoldCause.SILENCE
+            )
         elif gate in recovering:
             counted += place_taken(node.not_ready, silent=False)
         elif hold and hold.joining and not (unopened or evicts(gate)):

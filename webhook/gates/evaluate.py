@@ -10,7 +10,7 @@ from webhook.gates.subject import ALL_CLEAR, HasRoom, Subject, Upstream
 from webhook.gates.verdict import Reason, State, Verdict, Verdicts
 from webhook.objects.node import Node
 from webhook.objects.record import Hold, HoldCause
-from webhook.objects.taints import Gate
+from webhook.objects.taints import Gate, repels
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations, Reading
@@ -39,8 +39,20 @@ def evaluate(
             unready |= bit
             if verdict.hold and verdict.holds:
                 held |= bit
-                out_of_service |= bit if verdict.hold.takes_a_place else 0
+                out_of_service |= bit if verdict.hold.takes_a_place and repels(rule.gate) else 0
+    if subject.unopened and seen.unsafe_gates and node.created is not None:
+        _spare_running_agents(subject, verdicts)
     return verdicts
+
+
+def _spare_running_agents(subject: Subject, verdicts: Verdicts) -> None:
+    """On a joining node, an unsafe taint can wait for as long as another keeps the node closed."""
+    taints = subject.node.taints
+    if any(each.tainted and gate in taints and repels(gate) for gate, each in verdicts.items()):
+        for gate, verdict in verdicts.items():
+            if verdict.hold and gate not in taints and gate in subject.seen.unsafe_gates:
+                hold = replace(verdict.hold, put_back=0, put_back_at=0)
+                verdicts[gate] = replace(verdict, hold=hold, tainted=False)
 
 
 def judge(rule: Rule, subject: Subject, upstream: Upstream) -> Verdict:
@@ -70,9 +82,12 @@ def judge(rule: Rule, subject: Subject, upstream: Upstream) -> Verdict:
 
 def _without_a_hold(rule: Rule, subject: Subject, upstream: Upstream) -> Verdict:
     node, gate, now = subject.node, rule.gate, int(subject.now)
-    reading, tainted = rule.read(node, subject.seen), gate in node.taints
+    stale = node.record.released.get(gate)
+    if stale:
+        stale = dict(stale.items() & recheck.evidence(rule, subject).items())
+    reading, tainted = rule.read(node, subject.seen, stale or ()), gate in node.taints
     if gate in node.record.released and not reading.met:
-        return Verdict(rule, State.READY, Reason.RELEASED, reading)
+        return Verdict(rule, State.READY, Reason.RELEASED, reading, stale=stale)
     through = reading.met and (gate in node.record.passed or gate in node.record.released)
     if (subject.unopened or gate in node.arriving_at) and not through:
         hold = Hold(now, joining=True, adopted=tainted, stale=recheck.leftovers(rule, subject))

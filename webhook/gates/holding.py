@@ -27,20 +27,26 @@ def while_held(rule: Rule, subject: Subject, upstream: Upstream, hold: Hold) -> 
 
     # Waiting for a rule that does not exist is the only waiting that can be overdue.
     waits = blocked and not upstream.lacks_dependency
-    turn = int(now) if hold.blocked and not blocked else hold.turn
+    before_its_turn = blocked or reading.lacks_source
+    turn = int(now) if hold.blocked and not before_its_turn else hold.turn
     # Times are rounded down, so a whole second more makes sure that the deadline has passed.
     overdue_at = math.inf if waits else (turn or hold.since) + rule.spec.deadline_seconds + 1
-    if now >= overdue_at and not (blocked or reading.lacks_source) and _releases(rule, hold):
-        return Verdict(rule, State.READY, Reason.RELEASED, reading, changes_at=reading.changes_at)
+    if now >= overdue_at and not before_its_turn and _releases(rule, hold):
+        return Verdict(rule, State.READY, Reason.RELEASED, reading, stale=hold.stale)
+    if (placed := _with_place(rule, subject, hold)) is None:
+        silent = hold.cause == HoldCause.SILENCE
+        return Verdict(rule, State.DEFERRED, Reason.OVER_BUDGET, reading, silent=silent)
+    hold = placed
+    ask_again_at = now + 1 if hold.gave_up_place and not subject.node.not_ready else math.inf
 
     hideable = rule.conditions.with_defaults.intersection(reading.reports)
     reports = tuple(sorted(hideable.union(hold.reports))) if hideable else hold.reports
     hold = replace(
-        hold, reports=reports, met_since=met_since, blocked=blocked, turn=turn, refusal=""
+        hold, reports=reports, met_since=met_since, blocked=before_its_turn, turn=turn, refusal=""
     )
     corrected_at = (hold.stale_since or math.inf) + recheck.KUBELET_SECONDS
     changes_at = subject.soonest(
-        reading.changes_at, stable_at, overdue_at, corrected_at, hold.may_put_back_at
+        reading.changes_at, stable_at, overdue_at, corrected_at, ask_again_at, hold.may_put_back_at
     )
     hold, tainted, deferral = _with_taint(rule, subject, hold)
     if deferral:
@@ -65,6 +71,23 @@ def _is_blocked(upstream: Upstream, hold: Hold, met: bool) -> bool:
 
 def _releases(rule: Rule, hold: Hold) -> bool:
     return rule.spec.on_deadline == "Release" and hold.why in (HoldCause.JOINING, HoldCause.RECHECK)
+
+
+def _with_place(rule: Rule, subject: Subject, hold: Hold) -> Hold | None:
+    """None if the node is back from NotReady, and its place in the budget has gone to another.
+
+    Were it to stay held, each such return would add to the working nodes that are out.
+    """
+    ours = hold.cause in (HoldCause.FAILURE, HoldCause.SILENCE) and not hold.adopted
+    if ours and rule.spec.max_disrupted is None:
+        if subject.node.not_ready:
+            return replace(hold, gave_up_place=True)
+        room = (
+            subject.has_room(rule, hold.cause == HoldCause.SILENCE) if hold.gave_up_place else True
+        )
+        if not room:
+            return hold if room is None else None
+    return replace(hold, gave_up_place=False) if hold.gave_up_place else hold
 
 
 def _with_taint(rule: Rule, subject: Subject, hold: Hold) -> tuple[Hold, bool, Reason | None]:

@@ -2,20 +2,19 @@
 
 from msgspec.structs import replace
 
-from webhook.objects.node import Node
+from webhook.objects.node import REQUEST_SECONDS, Node
 from webhook.objects.record import Record
 from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
 
 _YOUNG_SECONDS = 600
-_REQUEST_SECONDS = 60
 
 
 def as_created(node: Node, now: float) -> Node:
     """A Node that is being created, with only as much of its past as is really its own."""
     record = node.record
     # The API server can call us twice for one request.
-    just_admitted = record.born is not None and 0 <= now - record.born < _REQUEST_SECONDS
+    just_admitted = record.born is not None and 0 <= now - record.born < REQUEST_SECONDS
     if not (node.owns_its_record and (node.name or just_admitted)):
         record = Record(cordoned=node.cordoned_by_us, born=int(now))
         return replace(node, record=record, marks={}, registering=True)

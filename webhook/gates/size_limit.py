@@ -39,6 +39,7 @@ def fitted(record: Record, marks: dict[str, str]) -> tuple[Record, dict[str, str
             owed=tuple(gate for gate in record.owed if gate not in held),
             unmet={},
             requested=(),
+            released={gate: {} for gate in record.released},
         )
     return record, marks
 

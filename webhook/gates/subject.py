@@ -10,13 +10,15 @@ from webhook.objects.taints import Gate
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations
 
-HasRoom = Callable[[Rule, bool], bool]
-"""Whether a rule may take the node that is being judged out of service, for silence or not."""
+HasRoom = Callable[[Rule, bool], bool | None]
+"""Whether a rule may take the node that is being judged out of service, for silence or not.
+
+None means that the counts to tell by are lacking. No node is then taken out, and none let back.
+"""
 
 
-def no_room(rule: Rule, silent: bool) -> bool:
+def no_room(rule: Rule, silent: bool) -> None:
     """For everyone but the leader, who alone has the counts that a budget needs."""
-    return False
 
 
 class Subject:

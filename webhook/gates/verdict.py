@@ -47,6 +47,8 @@ class Verdict(Struct, frozen=True, gc=False):
     unmet_since: float | None = None
     changes_at: float = math.inf
     """When time alone gives another verdict."""
+    stale: dict[str, str] | None = None
+    """For a gate that its deadline opened: the old evidence that still must not pass it."""
     silent: bool = False
     """For a node that waits for a place in the budget: whether it wants one for silence."""
 

@@ -14,6 +14,9 @@ from webhook.objects.record import NO_RECORD, Record, read_record
 from webhook.objects.taints import Gate, Taint, repels
 from webhook.objects.wire import Meta, Wire
 
+REQUEST_SECONDS = 60
+"""The longest that a request to create a Node can take."""
+
 
 class _Spec(Wire, frozen=True):
     taints: tuple[Taint, ...] = ()
@@ -137,9 +140,11 @@ class Node(Struct, frozen=True, gc=False):
         record = self.record
         if record.born is None:
             return self.registering and record == NO_RECORD
-        return self.registering or any(
-            hold.joining and gate in self.taints and repels(gate)
-            for gate, hold in record.held.items()
+        joining = [gate for gate, hold in record.held.items() if hold.joining]
+        # A Node that is much younger than its record was restored, and is not new to work.
+        is_the_first = record.born > (self.created or 0) - REQUEST_SECONDS or bool(joining)
+        return (self.registering and is_the_first) or any(
+            gate in self.taints and repels(gate) for gate in joining
         )
 
     @property

@@ -45,7 +45,7 @@ class Hold(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     """How many times in a row someone else removed the taint and we added it again."""
     put_back_at: Time = 0
     blocked: bool = False
-    """It waits for another gate, so its deadline does not run."""
+    """It waits for another gate, or for a DaemonSet to exist, so its turn has yet to begin."""
     turn: Time | None = None
     """When it ceased to wait, if it had to."""
     stale: dict[str, str] = {}
@@ -54,6 +54,8 @@ class Hold(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     """Since when the kubelet has been up to correct any of it."""
     after: Gate = ""
     """The gate whose fault began this recheck. The node keeps its place in that budget."""
+    gave_up_place: bool = False
+    """The node has been NotReady, so it needs a place in the budget again when it returns."""
     refusal: str = ""
     """What the API server said when it would not let us lift the taint."""
 
@@ -99,8 +101,8 @@ class Record(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     """Whose record this is, which tells a restored Node from a copy."""
     boot: str = ""
     """The boot in which we last saw the node, if a rule rechecks it after a reboot."""
-    released: tuple[Gate, ...] = ()
-    """The gates that `onDeadline` opened, without a pass."""
+    released: dict[Gate, dict[str, str]] = {}
+    """The gates that `onDeadline` opened without a pass, each with its hold's `stale`."""
     owed: tuple[Gate, ...] = ()
     """The gates that were waived while the node was joining. `Skip` does not excuse these."""
     requested: tuple[Gate, ...] = ()

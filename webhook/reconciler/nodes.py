@@ -70,8 +70,7 @@ class NodeReconciler:
                 self.planner.node_changed(self._caches.graph, old, new, self._caches.now())
             self._check_afresh(new.name)
             self._recorder.node_changed(self._caches.graph, old, new)
-        elif new and (entry := self.planner.counts.entries.get(new.name)) and entry.closed:
-            # A heartbeat can be the new report that a closed gate is waiting for.
+        elif new and (entry := self.planner.counts.entries.get(new.name)) and not entry.all_met:
             self.check(new.name)
 
     def check(self, name: str, urgent: bool = True) -> None:

@@ -1,7 +1,7 @@
 """What every kind of signal must be able to say."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Raw, Struct
@@ -24,7 +24,7 @@ class Observations(Struct, frozen=True, gc=False):
     daemon_sets: Mapping[str, DaemonSet]
     pods: Mapping[str, DaemonSetPods]
     """A DaemonSet is in here only once all of its pods are known."""
-    unsafe_gates: Container[Gate]
+    unsafe_gates: Collection[Gate]
     """NoExecute gates whose taint would still evict a pod that is meant to tolerate it."""
     node_objects: Mapping[str, Mapping[str, Any]]
     """By the path of each `NodeObjects` that is wholly known, and then by node."""
