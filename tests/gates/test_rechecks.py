@@ -182,3 +182,13 @@ def test_old_evidence_does_not_turn_a_release_into_a_pass():
     released = reconcile(rules, reconcile(rules, booted(passed, "2")), later)
     assert list(reconcile(rules, released, later).record.released) == [A]
     assert reconcile(rules, said_at(released, 5, a="True"), later).record.released == {}
+
+
+def test_a_sick_node_that_reboots_stays_closed_though_its_place_has_gone_to_another():
+    rules = graph(rule("a", recheckAfter=["Reboot"]))
+    away = reconcile(rules, booted(node(age=9, a="False", Ready="Unknown"), "1"))
+    back = reporting(away, a="False")
+    for boot, tainted in (("1", False), ("2", True)):
+        assert (
+            verdicts_of(rules, booted(back, boot), has_room=lambda *_: False)[A].tainted is tainted
+        )

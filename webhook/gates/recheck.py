@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from webhook.gates.subject import Subject, Upstream
 from webhook.objects.record import Hold, HoldCause
+from webhook.objects.taints import evicts
 from webhook.rules.rule import REBOOT, RECOVERY, Rule
 
 KUBELET_SECONDS = 30
@@ -16,7 +17,9 @@ def begun(rule: Rule, subject: Subject, upstream: Upstream) -> Hold | None:
     """The hold with which a reboot or an upstream fault closes the gate now, if one does."""
     hold, now = subject.node.record.held.get(rule.gate), int(subject.now)
     if subject.rebooted and REBOOT in rule.rechecks:
-        hold = hold or Hold(now, cause=HoldCause.RECHECK)
+        # A hold that has given up its place could end for lack of room, which a recheck must not.
+        if hold is None or (hold.gave_up_place and not evicts(rule.gate)):
+            hold = Hold(now, cause=HoldCause.RECHECK, reports=hold.reports if hold else ())
     elif upstream.out_of_service_at and RECOVERY in rule.rechecks and hold is None:
         hold = Hold(now, cause=HoldCause.RECHECK, after=upstream.out_of_service_at)
     else:
