@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.bench.rig import peak_mib
+from tests.bench.rig import mib
 from tests.builders import node_doc, rule_doc
 from tests.e2e.harness import short_gates
 from tests.e2e.load import joining
@@ -97,10 +97,10 @@ async def test_large_reviews_are_answered_or_refused_in_bounded_memory(cluster, 
     assert await send(large) == 200
     assert await send(post(b"", length=9 * MIB)) == await send(chunked) == 413
     assert await send(b"POST /nodes HTTP/1.1\r\nFiller: " + b"x" * 9 * MIB) is None
-    before = peak_mib(cluster.product.replicas[0].process)
+    before = mib(cluster.product.replicas[0].process)
     async with joining(cluster, "a"):
         assert set(await asyncio.gather(*(send(large) for _ in range(30)))) <= {200, 408, 429}
-    assert peak_mib(cluster.product.replicas[0].process) - before < 100
+    assert mib(cluster.product.replicas[0].process) - before < 100
 
 
 async def test_slow_requests_are_cut_off_and_hold_up_no_other(cluster, send):

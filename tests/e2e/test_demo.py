@@ -39,7 +39,7 @@ def steps(text):
     return sorted(line.strip() for line in re.findall(r"^ +[\d.]+s +gpu-1 (.*)", text, re.M))
 
 
-async def test_the_demo_tells_what_the_readme_shows_and_keep_leaves_the_cluster_up(demo):
+async def test_the_demo_tells_what_the_manual_shows_and_keep_leaves_the_cluster_up(demo):
     process = demo("--keep", "--binaries", await locate())
     await eventually(
         lambda: "simulated kubelet" in process.log.read_text() or process.exit_code, seconds=120
@@ -47,7 +47,7 @@ async def test_the_demo_tells_what_the_readme_shows_and_keep_leaves_the_cluster_
     shown = process.log.read_text()
     assert "cni -> gpu-driver -> cni" in shown
     assert "Every agent started in its turn" in shown
-    assert steps(shown) == steps((Path(__file__).parents[2] / "README.md").read_text()) != []
+    assert steps(shown) == steps((Path(__file__).parents[2] / "docs/commands.md").read_text()) != []
 
     script = "\n".join(re.findall(r"^  (export .*|kubectl .*)", shown, re.M))
     result = subprocess.run(

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.e2e.harness import eventually
 from webhook.reconciler.sweep import Sweep
 
 
@@ -69,18 +70,16 @@ async def test_a_request_in_mid_sweep_checks_the_rest_first_and_then_the_others_
     assert fleet.visits == ["a", "b", "c", "d", "a", "b"]
 
 
-async def test_a_node_whose_check_is_put_off_keeps_the_sweep_open_and_the_line_waiting(fleet):
-    fleet.being_written, fleet.in_line = {"b"}, ["d"]
+async def test_a_node_whose_check_is_put_off_keeps_the_sweep_open_but_not_the_line_waiting(fleet):
+    fleet.being_written, fleet.in_line = {"b"}, ["waiting"]
     fleet.sweep.request()
-    await fleet.turns()
-    assert (fleet.visits, fleet.sweep.complete) == (fleet.nodes, False)
+    await eventually(lambda: sorted(fleet.visits), [*fleet.nodes, "waiting"])
+    assert not fleet.sweep.complete
     fleet.sweep.checked("b")
-    await fleet.turns()
-    assert (fleet.visits, fleet.sweep.complete) == ([*fleet.nodes, "d"], True)
+    assert fleet.sweep.complete
 
 
 async def test_news_of_one_node_moves_the_line_without_a_sweep(fleet):
     fleet.in_line = ["c"]
     fleet.sweep.checked("a")
-    await fleet.turns()
-    assert fleet.visits == ["c"]
+    await eventually(lambda: fleet.visits, ["c"])
