@@ -4,7 +4,6 @@ The API server reads a whole namespace to list any of its pods. With a watch for
 starting up would cost it the square of their number.
 """
 
-import asyncio
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -12,13 +11,14 @@ from msgspec.structs import replace
 from webhook.cluster import paths
 from webhook.cluster.client import Client
 from webhook.cluster.watch import Watch
+from webhook.cluster.watch_group import WatchGroup
 from webhook.objects.pod import DaemonSetPods, Pod, by_daemon_set
 
 
 class PodCache:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._watches: dict[str, tuple[Watch[Pod], asyncio.Task[None]]] = {}
+        self._namespaces = WatchGroup(self._watch, lambda namespace, watch: self._publish())
         self._wanted: set[str] = set()
         self.pods: dict[str, DaemonSetPods] = {}
         """Half a list would look like an outage, so a DaemonSet is here only with all its pods."""
@@ -31,33 +31,23 @@ class PodCache:
 
     def follow(self, daemon_sets: set[str]) -> None:
         self._wanted = daemon_sets
-        namespaces = set(map(_namespace, daemon_sets))
-        for namespace in self._watches.keys() - namespaces:
-            watch, filling = self._watches.pop(namespace)
-            watch.stop()
-            filling.cancel()
-        for namespace in namespaces - self._watches.keys():
-            path = paths.within(paths.PODS, namespace)
-            watch = Watch(self._client, path, Pod.decode, keep=lambda pod: bool(pod.daemon_set))
-            watch.listeners.append(self._pod_changed)
-            watch.start()
-            self._watches[namespace] = watch, asyncio.create_task(self._publish_when_filled(watch))
+        self._namespaces.follow(set(map(_namespace, daemon_sets)))
         self._publish()
 
     async def filled(self) -> None:
-        """A watch that is dropped meanwhile counts as filled."""
-        if fillings := [filling for _, filling in self._watches.values()]:
-            await asyncio.wait(fillings)
+        await self._namespaces.filled()
 
-    async def _publish_when_filled(self, watch: Watch[Pod]) -> None:
-        await watch.filled.wait()
-        self._publish()
+    def _watch(self, namespace: str) -> Watch[Pod]:
+        path = paths.within(paths.PODS, namespace)
+        watch = Watch(self._client, path, Pod.decode, keep=lambda pod: bool(pod.daemon_set))
+        watch.listeners.append(self._pod_changed)
+        return watch
 
     def _publish(self) -> None:
         before = set(self.pods)
         for key in before - self._wanted:
             del self.pods[key]
-        for namespace, (watch, _) in self._watches.items():
+        for namespace, watch in self._namespaces.watches.items():
             new = [key for key in self._wanted - before if _namespace(key) == namespace]
             if new and watch.filled.is_set():
                 self.pods.update(by_daemon_set(new, watch.items.values()))

@@ -1,0 +1,34 @@
+"""Watches that start and stop as the rules need them."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from typing import Generic
+
+from webhook.cluster.watch import T, Watch
+
+
+class WatchGroup(Generic[T]):
+    def __init__(
+        self, make: Callable[[str], Watch[T]], on_filled: Callable[[str, Watch[T]], None]
+    ) -> None:
+        self._make, self._on_filled = make, on_filled
+        self._fillings: dict[str, asyncio.Task[None]] = {}
+        self.watches: dict[str, Watch[T]] = {}
+
+    def follow(self, wanted: Collection[str]) -> None:
+        for name in self.watches.keys() - wanted:
+            self.watches.pop(name).stop()
+            self._fillings.pop(name).cancel()
+        for name in set(wanted) - self.watches.keys():
+            watch = self.watches[name] = self._make(name)
+            watch.start()
+            self._fillings[name] = asyncio.create_task(self._fill(name, watch))
+
+    async def filled(self) -> None:
+        """A watch that is dropped meanwhile counts as filled."""
+        if self._fillings:
+            await asyncio.wait(self._fillings.values())
+
+    async def _fill(self, name: str, watch: Watch[T]) -> None:
+        await watch.filled.wait()
+        self._on_filled(name, watch)
