@@ -3,7 +3,10 @@
 import asyncio
 from collections import Counter
 
+import yaml
+
 from tests.builders import policy_doc
+from tests.chart import CHART
 from tests.e2e.agents import (
     STRATEGIES,
     agent_doc,
@@ -17,6 +20,7 @@ from tests.e2e.agents import (
 from tests.e2e.harness import as_yaml, eventually
 from webhook import MANIFESTS
 from webhook.cluster import paths
+from webhook.objects.names import APP, NAMESPACE
 
 PODS = paths.within(paths.PODS, "agents")
 
@@ -175,12 +179,30 @@ async def test_neither_a_re_apply_nor_a_new_pod_in_the_middle_upsets_it(cluster,
     assert await cluster.generation(name) == 2
 
 
+async def as_the_uninstall_job(cluster):
+    """A kubeconfig with the rights that the chart gives its Job."""
+    flags = [
+        "-n",
+        NAMESPACE,
+        "--dry-run=server",
+        "--take-ownership",
+        "-s",
+        "templates/cleanup.yaml",
+    ]
+    rendered = await cluster.plane.run("helm", "template", APP, CHART, *flags)
+    assert rendered.code == 0, rendered.err
+    await cluster.given(*(d for d in yaml.safe_load_all(rendered.out) if d["kind"] != "Job"))
+    token = await cluster.kubectl("create", "token", f"{APP}-cleanup", "-n", NAMESPACE)
+    return cluster.plane.write_kubeconfig("cleanup", token.out.strip())
+
+
 async def test_cleanup_finishes_our_change_and_lets_an_owners_go_ahead(cluster, proxy):
     _, before = await stop_at(cluster, proxy, "numbered", "written")
     await cluster.stop()
     await cluster.given(agent_doc("numbered", version="v2"))
+    kubeconfig = await as_the_uninstall_job(cluster)
     try:
-        result = await cluster.readiness("cleanup", "--yes")
+        result = await cluster.readiness("cleanup", "--yes", "--kubeconfig", kubeconfig)
         assert (result.code, "tolerations on 6 pods" in result.out) == (0, True), result
         await rolled_out(cluster, 3, "numbered", "v2")
         await rolled_out(cluster, 3, "written", gates=["a"])
