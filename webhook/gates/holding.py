@@ -41,9 +41,11 @@ def while_held(rule: Rule, subject: Subject, upstream: Upstream, hold: Hold) -> 
 
     hideable = rule.conditions.with_defaults.intersection(reading.reports)
     reports = tuple(sorted(hideable.union(hold.reports))) if hideable else hold.reports
-    hold = replace(
+    updated = replace(
         hold, reports=reports, met_since=met_since, blocked=before_its_turn, turn=turn, refusal=""
     )
+    # The verdict is kept beside the record, and an equal copy would double a hold's memory.
+    hold = hold if updated == hold else updated
     corrected_at = (hold.stale_since or math.inf) + recheck.KUBELET_SECONDS
     changes_at = subject.soonest(
         reading.changes_at, stable_at, overdue_at, corrected_at, ask_again_at, hold.may_put_back_at

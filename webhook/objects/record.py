@@ -1,6 +1,7 @@
 """The record that we keep on a node. It is a stored format: see docs/architecture.md."""
 
 from enum import StrEnum
+from itertools import groupby
 from sys import intern
 from typing import Annotated
 
@@ -127,9 +128,11 @@ def read_record(text: str) -> Record:
         record = msgspec.json.decode(text, type=Record)
     except (msgspec.DecodeError, RecursionError):
         return NO_RECORD
+    # A joining node's holds are mostly equal, and one object can stand for each run of them.
+    runs = groupby(filter(is_ours, record.held), key=record.held.__getitem__)
     return replace(
         record,
-        held={intern(gate): hold for gate, hold in record.held.items() if is_ours(gate)},
+        held={intern(gate): hold for hold, gates in runs for gate in gates},
         passed=tuple(map(intern, record.passed)),
         seen=tuple(map(intern, record.seen)),
         turns={intern(gate): times for gate, times in record.turns.items()},
