@@ -19,6 +19,7 @@ from webhook.rules.rule import Rule, StoredStatus
 
 _STATUS_INTERVAL_SECONDS = 2
 _STATUSES_A_SECOND = 20
+_SHARE_OF_A_CORE = 0.1
 _TICK_SECONDS = 0.1
 
 
@@ -87,12 +88,16 @@ class RuleReconciler:
             if FINALIZER in finalizers and not counts.by_rule[name][TRACES]:
                 await self._client.patch(path, rule.finalizer_patch(present=False))
             return
+        began = time.thread_time()
         status = rule_status(self._caches.snapshot, rule, counts, self._caches.now())
+        spent = time.thread_time() - began
         _report(rule, status)
         if FINALIZER not in finalizers and not rule.deleting:
             await self._client.patch(path, rule.finalizer_patch(present=True))
         if StoredStatus.of(status) != rule.status:
             await self._write_status(rule, status)
+        # A status looks at every node, and any report from a held node makes it due again.
+        await asyncio.sleep(spent * (1 / _SHARE_OF_A_CORE - 1))
 
     async def _write_status(self, rule: Rule, status: Json) -> None:
         if time.monotonic() < self._next_write.get(rule.name, 0):
