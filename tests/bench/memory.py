@@ -16,7 +16,9 @@ from webhook.signals.csi_drivers import CSI_NODES
 DRIVER = "disk.example.com"
 MET = {f"r{n}": "True" for n in range(6)}
 EVERY_SIGNAL = [
-    *(bootstrap_doc(f"r{n}", f"r{n - 1}" if n else "absent") for n in range(6)),
+    # A large fleet takes so long to build that its first nodes would be overdue.
+    bootstrap_doc("r0", "absent", deadlineSeconds=7200),
+    *(bootstrap_doc(f"r{n}", f"r{n - 1}") for n in range(1, 6)),
     bootstrap_doc("r6", "r5", agents=["agent"]),
     bootstrap_doc("r7", "r6", conditions=None, allocatable={"cpu": 1}),
     bootstrap_doc("r8", "r7", conditions=None, csiDrivers=[DRIVER]),
