@@ -82,18 +82,19 @@ def judge(rule: Rule, subject: Subject, upstream: Upstream) -> Verdict:
 
 def _without_a_hold(rule: Rule, subject: Subject, upstream: Upstream) -> Verdict:
     node, gate, now = subject.node, rule.gate, int(subject.now)
+    joins, released = subject.unopened or gate in node.arriving_at, gate in node.record.released
+    if joins and not (released or gate in node.record.passed):
+        return _join(rule, subject, upstream)
     stale = node.record.released.get(gate)
     if stale:
         stale = dict(stale.items() & recheck.evidence(rule, subject).items())
     reading, tainted = rule.read(node, subject.seen, stale or ()), gate in node.taints
-    if gate in node.record.released and not reading.met:
-        return Verdict(rule, State.READY, Reason.RELEASED, reading, stale=stale)
-    through = reading.met and (gate in node.record.passed or gate in node.record.released)
-    if (subject.unopened or gate in node.arriving_at) and not through:
-        hold = Hold(now, joining=True, adopted=tainted, stale=recheck.leftovers(rule, subject))
-        return while_held(rule, subject, upstream, hold)
     if reading.met:
         return Verdict(rule, State.READY, Reason.MET, reading, changes_at=reading.changes_at)
+    if released:
+        return Verdict(rule, State.READY, Reason.RELEASED, reading, stale=stale)
+    if joins:
+        return _join(rule, subject, upstream)
 
     cause = HoldCause.FAILURE if reading.reports else HoldCause.SILENCE
     if tainted and gate not in node.record.held:
@@ -103,6 +104,12 @@ def _without_a_hold(rule: Rule, subject: Subject, upstream: Upstream) -> Verdict
         return Verdict(rule, State.READY, Reason.SKIPPED, reading)
     wanted = Hold(now, cordon=rule.spec.cordon, cause=cause)
     return _take_out(rule, subject, upstream, wanted, reading, rule.grace)
+
+
+def _join(rule: Rule, subject: Subject, upstream: Upstream) -> Verdict:
+    adopted, stale = rule.gate in subject.node.taints, recheck.leftovers(rule, subject)
+    hold = Hold(int(subject.now), joining=True, adopted=adopted, stale=stale)
+    return while_held(rule, subject, upstream, hold)
 
 
 def _skips(rule: Rule, node: Node) -> bool:

@@ -30,13 +30,17 @@ def begun(rule: Rule, subject: Subject, upstream: Upstream) -> Hold | None:
 
 
 def evidence(rule: Rule, subject: Subject) -> dict[str, str]:
-    reports = (each.evidence(subject.node, subject.seen) for each in rule.deciding_signals)
-    return {name: token for each in reports for name, token in each.items()}
+    found: dict[str, str] = {}
+    for signal in rule.deciding_signals:
+        found.update(signal.evidence(subject.node, subject.seen))
+    return found
 
 
 def leftovers(rule: Rule, subject: Subject) -> dict[str, str]:
-    reports = (each.leftovers(subject.node, subject.seen) for each in rule.deciding_signals)
-    return {name: token for each in reports for name, token in each.items()}
+    found: dict[str, str] = {}
+    for signal in rule.deciding_signals:
+        found.update(signal.leftovers(subject.node, subject.seen))
+    return found
 
 
 def without_renewed(rule: Rule, subject: Subject, hold: Hold) -> Hold:

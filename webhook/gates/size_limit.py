@@ -13,11 +13,12 @@ _LIMIT = 216 * 1024
 
 def fitted(record: Record, marks: dict[str, str]) -> tuple[Record, dict[str, str]]:
     """It takes hundreds of rules with long names on one node for this to leave anything out."""
-    if _size(record, marks) > _ROOMY:
-        # A mark counts by its key. The timeline and the messages decide nothing.
-        marks = dict.fromkeys(marks, "{}")
-        held = {gate: replace(hold, refusal="") for gate, hold in record.held.items()}
-        record = replace(record, held=held, turns={})
+    if _size(record, marks) <= _ROOMY:
+        return record, marks
+    # A mark counts by its key. The timeline and the messages decide nothing.
+    marks = dict.fromkeys(marks, "{}")
+    held = {gate: replace(hold, refusal="") for gate, hold in record.held.items()}
+    record = replace(record, held=held, turns={})
     if _size(record, marks) > _LIMIT:
         # Each gate is then named once. That we hold it is all that must not be lost.
         held = {

@@ -37,7 +37,11 @@ class Subject:
         self.unopened, self.exempt, self.rebooted = node.unopened, node.exempt, node.rebooted
 
     def soonest(self, *times: float) -> float:
-        return min((each for each in times if each > self.now), default=math.inf)
+        soonest = math.inf
+        for each in times:
+            if self.now < each < soonest:
+                soonest = each
+        return soonest
 
 
 class Upstream(NamedTuple):

@@ -95,16 +95,18 @@ class Conditions(Signal, frozen=True):
     def read(self, node: Node, seen: Observations, stale: Container[str]) -> Reading:
         passing, reports, assumed, changes_at = 0, [], [], math.inf
         for wanted in self.conditions:
-            expires = wanted.expires(node)
-            if seen.now >= expires or wanted.type in stale:
+            if wanted.type in stale:
                 continue
-            changes_at, status = min(changes_at, expires), wanted.status_on(node)
-            if status == wanted.required_status:
-                passing += 1
-                if wanted.type not in node.conditions:
+            if (found := node.conditions.get(wanted.type)) is None:
+                if wanted.type in self.with_defaults:
+                    passing += 1
                     assumed.append(wanted.type)
-            elif wanted.type in node.conditions and status != "Unknown":
-                reports.append(wanted.type)
+            elif seen.now < (expires := wanted.expires(node)):
+                changes_at = min(changes_at, expires)
+                if found.status == wanted.required_status:
+                    passing += 1
+                elif found.status != "Unknown":
+                    reports.append(wanted.type)
         any_of = self.condition_policy == "anyOf"
         met = passing > 0 if any_of else passing == len(self.conditions)
         if any_of and passing > len(assumed):
