@@ -57,6 +57,7 @@ async def test_three_gates_and_their_marks_take_one_write(cluster):
     """So there is no moment between lifting and marking at which to die (NRC 207, 382)."""
     await cluster.given(bootstrap_doc("a"), bootstrap_doc("b", "a"), bootstrap_doc("c", "b"))
     await cluster.join()
+    await cluster.settle()
     before = writes(await api_metrics(cluster.client), "nodes")
     await cluster.report(a="True", b="True", c="True")
     await cluster.counts("c", ready=1)

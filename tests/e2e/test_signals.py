@@ -95,13 +95,24 @@ async def test_a_reporter_that_dies_is_silence_and_its_heartbeats_cost_no_write(
     wanted = [{"type": "a", "requiredStatus": "True", "maxAgeSeconds": 4}]
     await cluster.given(rule_doc("a", conditions=wanted))
     await cluster.join()
-    await heartbeat(cluster, "a")
-    await cluster.held_by()
-    before, ends = writes(await api_metrics(cluster.client), "nodes"), time.monotonic() + 6
-    while time.monotonic() < ends:
-        await heartbeat(cluster, "a")
-        await asyncio.sleep(0.2)
-    assert writes(await api_metrics(cluster.client), "nodes") == before
+    beats = []
+
+    async def reporter():
+        while True:
+            await heartbeat(cluster, "a")
+            beats.append(time.monotonic())
+            await asyncio.sleep(0.2)
+
+    reporting = asyncio.create_task(reporter())
+    try:
+        await cluster.held_by()
+        # The API server shows a write before it counts it.
+        await cluster.settle()
+        before, ends = writes(await api_metrics(cluster.client), "nodes"), time.monotonic() + 6
+        await eventually(lambda: beats[-1] > ends)
+        assert writes(await api_metrics(cluster.client), "nodes") == before
+    finally:
+        reporting.cancel()
     await cluster.held_by("a")
     assert await root_cause(cluster) == "a: condition a was not reported in the last 4s"
     await heartbeat(cluster, "a")
