@@ -95,6 +95,16 @@ def test_a_node_that_is_out_needs_no_new_place_but_no_rule_passes_its_own_budget
     assert Counter(len(each.taints) for each in out) == {2: 3, 1: 9}
 
 
+def test_default_rules_keep_no_more_than_their_share_of_what_a_set_budget_took_out():
+    rules = graph(rule("a", maxDisrupted="100%"), rule("b"), rule("c"))
+    nodes = fleet(6, "b", a="False", b="False", c="True")
+    nodes += fleet(6, "c", a="False", b="True", c="False")
+    out = assess(counts := FleetCounts(), rules, nodes)
+    assert all(each.taints for each in out)
+    recovered = assess(counts, rules, [reporting(each, a="True") for each in out])
+    assert sum(bool(each.taints) for each in recovered) == 3
+
+
 def test_nodes_that_are_not_ready_take_no_place_and_are_not_all_emptied():
     dead, sick = fleet(6, "dead", a="False", Ready="Unknown"), fleet(6, "sick", a="False")
     assert Counter(name[:4] for name in taken([rule("a")], dead + sick)) == {"dead": 3, "sick": 3}
@@ -184,7 +194,7 @@ def test_a_preview_ends_when_one_rules_grant_changes_anothers_claim():
     edit = rule("b", maxDisrupted=1)
     preview = Preview(snapshot_of(graph(rule("a"), edit, rule("c")), nodes), edit, NOW)
     assert len(list(itertools.islice(preview.steps(), 1000))) < 100
+    # Rule c has used up the shared budget, so a cannot hold the node that b takes out.
     assert [each.split(" in service")[0] for each in preview.warnings(exact=True)] == [
-        'rule "a" will taint 1 node',
         'rule "b" will taint 1 node',
     ]

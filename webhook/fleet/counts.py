@@ -90,6 +90,7 @@ class FleetCounts:
             usage.subtract(self.entries.get(node.name, _NO_ENTRY).by_rule().get(rule.name, ()))
             usage[Tally.SELECTED] += 1
             claim = Claim(node.not_ready, not (granted or is_out(node, {})), silent)
+            usage[Tally.OUT_BY_ANY_RULE] += not claim.needs_a_shared_place
             room = budget.has_room(rule, usage, claim)
             granted = granted or (room and (repels(rule.gate) or rule.spec.cordon))
             return room

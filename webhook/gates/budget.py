@@ -43,10 +43,12 @@ def has_room(rule: Rule, usage: Usage, claim: Claim) -> bool:
     # Dead nodes must not use up the places of live ones, nor all be emptied at once.
     if claim.not_ready:
         return usage[Tally.OUT] < budget and not (claim.silent and usage[Tally.SILENT])
+    # Even a node that is out already must fit. Otherwise a rule with a budget of its own could
+    # take nodes out past ours, and we would keep them out after it had let them go.
     return (
         usage[Tally.OUT_AND_READY] < budget
         and not (claim.silent and usage[Tally.SILENT_AND_READY])
-        and not (claim.needs_a_shared_place and usage[Tally.OUT_BY_ANY_RULE] >= budget)
+        and usage[Tally.OUT_BY_ANY_RULE] + claim.needs_a_shared_place <= budget
     )
 
 
