@@ -6,7 +6,6 @@ import pytest
 
 from tests.builders import pod_doc, toleration
 from tests.e2e.harness import eventually
-from tests.e2e.proxy import FaultProxy
 from webhook.cluster import client, paths
 from webhook.cluster.pods import PodCache
 
@@ -39,12 +38,6 @@ class Bench:
         pod = await self.admin.get(f"{PODS}/{name}")
         pod["spec"].setdefault("tolerations", []).append(toleration("a", "NoExecute"))
         await self.admin.save(PODS, pod)
-
-
-@pytest.fixture
-async def proxy(api):
-    async with FaultProxy(api) as proxy:
-        yield proxy
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from prometheus_client import REGISTRY
 
 from tests.e2e.harness import eventually
-from tests.e2e.proxy import FaultProxy, failure, is_watch
+from tests.e2e.proxy import failure, is_watch
 from webhook.cluster import client, paths
 from webhook.cluster.watch import Unstructured, Watch, named
 
@@ -41,12 +41,6 @@ class Nodes:
 
 def label(node):
     return node and node.document["metadata"]["labels"]["is"]
-
-
-@pytest.fixture
-async def proxy(api):
-    async with FaultProxy(api) as proxy:
-        yield proxy
 
 
 @pytest.fixture
