@@ -4,11 +4,11 @@ import asyncio
 import sys
 from contextlib import asynccontextmanager, suppress
 
-from tests.builders import POOL, node_doc, rule_doc
-from tests.e2e.outstanding import outstanding
+from tests.builders import node_doc, rule_doc
+from tests.e2e.outstanding import lagging_replicas, newest_versions, outstanding
 from tests.scrape import total
 from webhook.cluster import paths, snapshot
-from webhook.cluster.client import MERGE, STRATEGIC
+from webhook.cluster.client import STRATEGIC
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
 from webhook.objects import names
@@ -66,6 +66,7 @@ class Cluster:
         """Apply, and wait until each rule has been seen. Returns the warnings."""
         result = await self.apply(*documents)
         assert result.code == 0, result.err
+        await self.heard_by_every_replica()
         for document in documents:
             if document["kind"] == names.RULE_KIND:
                 await self.seen(document["metadata"]["name"])
@@ -79,6 +80,12 @@ class Cluster:
             )
 
         await eventually(current)
+        await self.heard_by_every_replica()
+
+    async def heard_by_every_replica(self):
+        """A status tells only what the leader knows, and a review can go to either replica."""
+        newest = await newest_versions(self.client)
+        await eventually(lambda: lagging_replicas(self.product.replicas, newest), [])
 
     async def rule(self, name):
         return await self.client.get(paths.of(paths.RULES, name))
@@ -183,36 +190,6 @@ class Cluster:
             return await outstanding(self, but_for) or await outstanding(self, but_for)
 
         await eventually(left, [])
-
-    async def may_open(self, name):
-        """Whether the API server would let the node's not-ready taint go. It changes nothing."""
-        patch = {"spec": {"taints": None}}
-        try:
-            await self.client.patch(paths.of(paths.NODES, name), patch, params={"dryRun": "All"})
-        except ApiError as error:
-            assert "ValidatingAdmissionPolicy" in str(error)
-            return False
-        return True
-
-    async def backstop_covers(self, labels=POOL, expected=True):
-        """Wait until the API server holds an unseen node with these labels, or no longer does."""
-        name, unready = "probe", {"conditions": [{"type": "Ready", "status": "False"}]}
-        await self.client.save(paths.NODES, {"metadata": {"name": name}, "status": unready})
-        # Our webhook, which would add the record, is not asked about our own account's writes.
-        us = f"system:serviceaccount:{names.NAMESPACE}:{names.APP}"
-        headers = {"Impersonate-User": us, "Content-Type": MERGE}
-        patch = {"metadata": {"labels": labels}, "spec": {"taints": None}}
-        options = {"params": {"dryRun": "All"}, "headers": headers}
-
-        async def refused():
-            try:
-                await self.client.request("PATCH", paths.of(paths.NODES, name), patch, **options)
-            except ApiError as error:
-                return "ValidatingAdmissionPolicy" in str(error)
-            return False
-
-        await eventually(refused, expected)
-        await self.client.request("DELETE", paths.of(paths.NODES, name))
 
     async def daemon_set(self, name):
         return await self.client.get(paths.of(paths.DAEMON_SETS, f"agents/{name}"))

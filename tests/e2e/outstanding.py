@@ -1,4 +1,4 @@
-"""What the leader and the timeline have yet to do, found by reading alone."""
+"""What the replicas and the timeline have yet to do, found by reading alone."""
 
 import asyncio
 
@@ -9,7 +9,8 @@ from webhook.cluster import paths
 from webhook.cluster.client import METADATA_LIST, Page
 from webhook.cluster.watch import PartialMetadata
 
-FOLLOWED = (paths.NODES, paths.RULES, paths.POLICIES, paths.DAEMON_SETS)
+_CONFIGURATION = (paths.RULES, paths.POLICIES, paths.DAEMON_SETS)
+FOLLOWED = (paths.NODES, *_CONFIGURATION)
 
 
 async def outstanding(cluster, but_for=None):
@@ -42,16 +43,38 @@ async def outstanding(cluster, but_for=None):
     ]
 
 
+async def newest_versions(client):
+    return {each: _newest(await _stored(client, each)) for each in _CONFIGURATION}
+
+
+async def lagging_replicas(replicas, newest):
+    scrapes = await asyncio.gather(*(each.ask("/metrics") for each in replicas if each.ready))
+    return [
+        f"a replica is behind on {collection}"
+        for _, text in scrapes
+        for collection, version in _gauge(text, "cache_resource_version", "collection").items()
+        if version < newest.get(collection.partition("?")[0], 0)
+    ]
+
+
 def _gauge(text, name, label):
     return {each.labels[label]: each.value for each in samples(text, f"node_readiness_{name}")}
 
 
-async def _is_current(client, collection, version, count):
-    """A cache that has reached the newest object can only have missed deletions, so we count."""
+async def _stored(client, collection):
     raw = await client.request("GET", collection, headers={"Accept": METADATA_LIST})
     items = msgspec.json.decode(raw, type=Page).items or ()
-    stored = [msgspec.json.decode(each, type=PartialMetadata).metadata for each in items]
-    newest = max((int(each.resource_version) for each in stored), default=1)
+    return [msgspec.json.decode(each, type=PartialMetadata).metadata for each in items]
+
+
+def _newest(stored):
+    return max((int(each.resource_version) for each in stored), default=1)
+
+
+async def _is_current(client, collection, version, count):
+    """A cache that has reached the newest object can only have missed deletions, so we count."""
+    stored = await _stored(client, collection)
+    newest = _newest(stored)
     if "/namespaces/" in collection:
         # The pod cache keeps only the pods of DaemonSets.
         stored = [each for each in stored if any(map(_is_daemon_set, each.owner_references))]

@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 
 from tests.builders import POOL, bootstrap_doc, gate, node_doc, policy_doc, rule_doc
+from tests.e2e.backstop import until_armed
 from tests.e2e.harness import WITH_NODE_LIFECYCLE, eventually, new_cluster, short_gates, tracebacks
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError
@@ -233,7 +234,7 @@ async def soak(seed, seconds):
         steady = await cluster.join_many(
             STEADY, "steady", labels={"pool": "steady"}, taints=[FOREIGN], health="True"
         )
-        await cluster.backstop_covers()
+        await until_armed(cluster.client)
         run = Soak(cluster, seed)
         cluster.timeline.nodes.listeners.append(run.check)
         async with asyncio.TaskGroup() as tasks:

@@ -9,6 +9,7 @@ import pytest
 
 from tests.builders import POOL, bootstrap_doc, node_doc, pod_doc, rule, rule_doc
 from tests.chart import CHART
+from tests.e2e.backstop import POLICY, may_open, until_armed
 from tests.e2e.harness import WITH_NODE_LIFECYCLE, cluster_on, eventually, new_cluster
 from tests.e2e.test_helm import helm, run_cleanup_job
 from webhook.cluster import paths
@@ -24,8 +25,6 @@ from webhook.rules.graph import Graph
 from webhook.sandbox.binaries import locate
 from webhook.sandbox.controlplane import control_plane
 from webhook.sandbox.kubelets import as_kubelet, condition
-
-POLICY = paths.of(paths.ADMISSION_POLICIES, APP)
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +60,7 @@ async def is_refused(cluster, name="n"):
 
 async def down_with(cluster, *rules):
     await cluster.given(*rules)
-    await cluster.backstop_covers()
+    await until_armed(cluster.client)
     await cluster.stop()
 
 
@@ -126,7 +125,7 @@ async def test_it_holds_no_unselected_exempt_or_working_node(cluster):
 async def test_a_node_that_we_admitted_opens_also_if_it_is_waived_or_marked(cluster):
     waiver = rule_doc("waiver", key="a", priority=1, suspend=True, select={"zone": "a"})
     await cluster.given(bootstrap_doc("a"), waiver)
-    await cluster.backstop_covers()
+    await until_armed(cluster.client)
     await register(cluster, "held")
     await register(cluster, "passed", a="True")
     await register(cluster, "waived", labels={**POOL, "zone": "a"})
@@ -154,14 +153,17 @@ async def test_a_node_that_reboots_while_we_are_down_stays_closed_until_we_have_
         await report(name, "True", "first")
         await eventually(partial(recorded, name), "first")
         await opens(cluster, name)
-    await cluster.backstop_covers()
+    await until_armed(cluster.client)
     await cluster.stop()
     for name, boot in (("rebooted", "second"), ("cut-off", "first")):
         await report(name, "Unknown", "first")
         await eventually(partial(unreachable, name))
         await report(name, "True", boot)
     await eventually(partial(unreachable, "cut-off"), False)
-    assert (await unreachable("rebooted"), await cluster.may_open("rebooted")) == (True, False)
+    assert (await unreachable("rebooted"), await may_open(cluster.client, "rebooted")) == (
+        True,
+        False,
+    )
     await cluster.start()
     await eventually(partial(unreachable, "rebooted"), False)
     assert (await cluster.gates("rebooted"), await cluster.gates("cut-off")) == ({"a"}, set())
@@ -178,7 +180,7 @@ async def test_a_node_opens_once_the_rule_that_held_it_is_gone(cluster):
 
 async def test_a_policy_that_is_wiped_is_filled_in_again(cluster):
     await cluster.given(rule_doc("a"))
-    await cluster.backstop_covers()
+    await until_armed(cluster.client)
     wanted = (await cluster.client.get(POLICY))["spec"]
     await cluster.client.patch(POLICY, {"spec": {"validations": None}})
 
@@ -218,7 +220,9 @@ async def refusals(cluster, rules, nodes):
             return '"marker"' in str(error)
 
     await eventually(loaded)
-    return graph, [not each for each in await asyncio.gather(*map(cluster.may_open, nodes))]
+    return graph, [
+        not each for each in await asyncio.gather(*map(partial(may_open, cluster.client), nodes))
+    ]
 
 
 async def unready_nodes(cluster, label_sets):
@@ -298,7 +302,7 @@ async def test_each_way_of_removing_us_frees_the_nodes_behind_it(way):
                 await asyncio.gather(uninstall, run_cleanup_job(cluster))
             else:
                 await cluster.kubectl("delete", "namespace", NAMESPACE, "--wait=false")
-                await eventually(lambda: cluster.may_open("n"))
+                await eventually(lambda: may_open(cluster.client, "n"))
                 # Nobody is left to touch the node, so it opens at its kubelet's next report.
                 await cluster.report(Heartbeat="True")
                 await opens(cluster)

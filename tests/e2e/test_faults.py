@@ -214,7 +214,7 @@ async def test_an_api_server_restart_is_outlasted_alive(plane):
     async with cluster_on(plane) as cluster:
         await cluster.start()
         await cluster.given(rule_doc("a"))
-        await cluster.join()
+        assert short_gates(await cluster.join()) == {"a"}
         replicas = cluster.product.replicas
         plane.api_server.kill()
         await eventually(lambda: cluster.metric("leader"), 0)
@@ -223,5 +223,6 @@ async def test_an_api_server_restart_is_outlasted_alive(plane):
         await plane.until_ready()
         await cluster.report(a="True")
         await cluster.held_by()
+        await cluster.product.scale_up(2)
         assert short_gates(await cluster.join("later")) == {"a"}
         assert cluster.product.replicas == replicas

@@ -5,6 +5,7 @@ import shutil
 
 from tests.builders import WILDCARD, daemon_set_doc, rule_doc
 from tests.chart import CHART
+from tests.e2e.backstop import holds_unseen_nodes, until_armed
 from tests.e2e.harness import as_yaml, cluster_on, eventually
 from webhook import MANIFESTS
 from webhook.cluster import paths
@@ -102,16 +103,16 @@ async def test_after_cleanup_a_plain_helm_upgrade_brings_everything_back(plane):
     async with cluster_on(plane, apply=False) as cluster:
         await cluster.start()
         await cluster.given(rule_doc("a"))
-        await cluster.backstop_covers()
+        await until_armed(cluster.client)
         assert (await cluster.readiness("cleanup", "--yes")).code == 0
-        await cluster.backstop_covers(expected=False)
+        await eventually(lambda: holds_unseen_nodes(cluster.client), False)
         await eventually(lambda: cluster.product.replicas, [])
 
         await helm(plane, "upgrade", APP, CHART, "-n", NAMESPACE)
         deployment = await cluster.client.get(paths.own(paths.DEPLOYMENTS, NAMESPACE))
         assert deployment["spec"]["replicas"] == 2
         await cluster.start()
-        await cluster.backstop_covers()
+        await until_armed(cluster.client)
         before = await cluster.client.get(paths.of(paths.ADMISSION_POLICIES, APP))
         for method in ("--server-side=true", "--server-side=false"):
             await helm(plane, "upgrade", APP, CHART, "-n", NAMESPACE, method)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.builders import POOL, bootstrap_doc, node_doc, pod_doc, rule_doc, taint
+from tests.e2e.backstop import until_armed
 from tests.e2e.harness import eventually, short_gates
 from tests.scrape import api_metrics, webhook_calls, writes
 from webhook.cluster import paths
@@ -161,7 +162,7 @@ async def test_a_forged_record_cannot_remove_an_admins_taint(cluster):
 async def test_nodes_join_while_we_are_down_and_are_gated_on_our_return(cluster):
     """NRC 253, windows-gmsa 113, capsule 787."""
     await cluster.given(rule_doc("a"), rule_doc("b", "a"))
-    await cluster.backstop_covers()
+    await until_armed(cluster.client)
     await cluster.stop()
     assert short_gates(await cluster.join(b="True")) == set()
     await cluster.start()

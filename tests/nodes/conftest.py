@@ -3,7 +3,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from tests.nodes import backstop, images, network
+from tests.e2e.backstop import until_armed
+from tests.nodes import images, network
 from tests.nodes.cluster import new_cluster
 from webhook.objects.names import RULE_KIND
 
@@ -20,7 +21,7 @@ class SharedCluster:
             cluster = await self._stack.enter_async_context(new_cluster(self._images))
             cluster.add_node("old")
             await cluster.install(r"--set=nodeSelector.kubernetes\.io/hostname=old")
-            await backstop.until_armed(cluster)
+            await until_armed(cluster.client)
             self._cluster = cluster
         return self._cluster
 

@@ -1,6 +1,7 @@
 """A node that registers while no replica answers takes no work before its storage is up."""
 
 from tests.builders import gate
+from tests.e2e.backstop import until_armed
 from tests.nodes import backstop
 from tests.nodes.cluster import eventually
 
@@ -16,7 +17,7 @@ async def assert_waits_for_storage(cluster, node):
 async def test_after_every_node_is_lost_our_pods_start_and_the_workload_still_waits(cluster):
     cluster.add_node("old")
     await cluster.install()
-    await backstop.until_armed(cluster)
+    await until_armed(cluster.client)
     await cluster.lose_node("old")
 
     await cluster.submit_workload("new")

@@ -1,6 +1,7 @@
 """Taking the product away frees every node, ready or not."""
 
 from tests.builders import gate
+from tests.e2e.backstop import until_armed
 from tests.nodes import backstop
 from tests.nodes.cluster import eventually
 from tests.nodes.images import CHART
@@ -30,7 +31,7 @@ async def test_cleanup_frees_a_held_node_and_a_plain_upgrade_brings_us_back(clus
     await cluster.helm("upgrade", CHART)
 
     await cluster.until_serving()
-    await backstop.until_armed(cluster)
+    await until_armed(cluster.client)
     await cluster.submit_workload("new")
     cluster.add_node("new")
     assert await cluster.workload_found_storage("new")
@@ -42,7 +43,7 @@ async def test_helm_uninstall_frees_the_nodes_behind_a_gate_and_behind_the_backs
     cluster.add_node("old")
     await cluster.install()
     await add_held_node(cluster, "held")
-    await backstop.until_armed(cluster)
+    await until_armed(cluster.client)
     await cluster.kill_replicas()
     await cluster.submit_workload("unseen")
     cluster.add_node("unseen")

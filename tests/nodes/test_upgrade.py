@@ -1,7 +1,7 @@
 """Upgrading a working cluster from an earlier release's chart and image."""
 
 from tests.builders import gate
-from tests.nodes import backstop
+from tests.e2e.backstop import until_armed
 from tests.nodes.cluster import eventually
 from tests.nodes.downloads import EARLIER_COMMIT
 from tests.nodes.images import CHART, EARLIER_CHART
@@ -36,7 +36,7 @@ async def test_an_upgrade_moves_no_taint_and_restarts_no_agent(cluster):
     await cluster.helm("upgrade", CHART, "--reset-values")
     await cluster.until_rolled_out()
     # The earlier release has no backstop, so this shows that a new replica leads.
-    await backstop.until_armed(cluster)
+    await until_armed(cluster.client)
 
     assert not any(image.endswith(EARLIER_COMMIT) for image in await images(cluster))
     assert await cluster.taints("working") == set()
