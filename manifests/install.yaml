@@ -809,6 +809,10 @@ webhooks:
     sideEffects: None
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    # The leader finds gated pods by this label. It also spares most other pods the condition.
+    objectSelector:
+      matchExpressions:
+        - {key: controller-revision-hash, operator: Exists}
     matchConditions:
       - name: owned-by-a-daemonset
         expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet')
@@ -924,6 +928,9 @@ webhooks:
     matchConditions:
       - name: not-us
         expression: request.userInfo.username != 'system:serviceaccount:readiness-system:node-readiness-webhook'
+      # The review at /pods, which each of its pods gets anyway, applies the policy to them.
+      - name: not-the-daemonset-controller
+        expression: request.userInfo.username != 'system:serviceaccount:kube-system:daemon-set-controller'
       - name: adds-a-wildcard-or-gate-toleration
         expression: >-
           object.spec.?tolerations.orValue([]).exists(t,

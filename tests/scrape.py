@@ -9,7 +9,7 @@ def samples(text, name):
     return [sample for family in families for sample in family.samples if sample.name == name]
 
 
-def total(text, name, **labels):
+def total(text, name, /, **labels):
     return sum(each.value for each in samples(text, name) if labels.items() <= each.labels.items())
 
 

@@ -117,6 +117,26 @@ async def test_an_update_that_adds_no_toleration_always_passes(cluster):
     assert (await cluster.apply(daemon_set_doc("x", WILDCARD, toleration("a")))).code == 1
 
 
+async def test_the_daemonset_controllers_pods_are_held_to_the_policy_in_one_review(cluster):
+    async def reviews():
+        text = await api_metrics(cluster.client)
+        hooks = ("pods", "pod-tolerations")
+        return [webhook_calls(text, name=f"{hook}.readiness.node.x-k8s.io") for hook in hooks]
+
+    async def refused():
+        params = {"fieldSelector": "involvedObject.name=unlisted,reason=FailedCreate"}
+        events = (await cluster.client.get(paths.EVENTS, params=params))["items"]
+        return any("skips readiness.k8s.io/a:NoSchedule" in each["message"] for each in events)
+
+    await cluster.given(daemon_set_doc("unlisted", WILDCARD))
+    await with_mode(cluster, "Enforce")
+    before = await reviews()
+    await cluster.join()
+    await eventually(refused)
+    assert cluster.pods("unlisted") == []
+    assert [now > then for now, then in zip(await reviews(), before, strict=True)] == [True, False]
+
+
 async def test_tolerations_that_we_left_behind_stop_no_pod(cluster):
     await with_mode(cluster, "Enforce")
     await cluster.given(rule_doc("b", agents=["x"]), daemon_set_doc("x"))

@@ -26,7 +26,7 @@ def admission_app(client: Client, caches: Caches, namespace: str) -> Starlette:
     serializer = RuleWriteSerializer(Reservations(client, namespace, caches.rules), caches)
     handlers: dict[str, Handler] = {
         "nodes": partial(admit_node, caches),
-        "pods": partial(admit_pod, client, caches),
+        "pods": partial(admit_pod, client, caches, namespace),
         "own-pods": partial(admit_own_pod, caches),
         "daemonsets": partial(admit_daemon_set, caches),
         "workloads": partial(admit_workload, caches, namespace),

@@ -5,6 +5,7 @@ from contextlib import suppress
 import msgspec
 
 from webhook.admission.review import Answer, Request, document, set_fields
+from webhook.admission.workloads import DAEMON_SET_CONTROLLER, admit_workload
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
@@ -23,10 +24,12 @@ from webhook.objects.wire import Json
 _READ_SECONDS = 1.5
 
 
-async def admit_pod(client: Client, caches: Caches, request: Request) -> Answer:
+async def admit_pod(client: Client, caches: Caches, namespace: str, request: Request) -> Answer:
     pod = decode_pod(request.object)
     if pod.daemon_set not in caches.graph.listed_by:
-        return Answer()
+        # The toleration policy's own webhook leaves this account out, to save a second review.
+        by_controller = request.user_info.username == DAEMON_SET_CONTROLLER
+        return await admit_workload(caches, namespace, request) if by_controller else Answer()
     changes: Json = {"spec": {}}
     owner = caches.daemon_sets.items.get(pod.daemon_set) or DaemonSet.owning(pod)
     complete, labels = carry_over.new_pod(caches.graph, owner, pod)

@@ -11,10 +11,8 @@ from webhook.objects.pod import decode_pod
 from webhook.objects.wire import dig
 from webhook.objects.workloads import tolerations_of
 
-_DAEMON_SET_CONTROLLERS = (
-    "system:serviceaccount:kube-system:daemon-set-controller",
-    "system:kube-controller-manager",
-)
+DAEMON_SET_CONTROLLER = "system:serviceaccount:kube-system:daemon-set-controller"
+_DAEMON_SET_CONTROLLERS = (DAEMON_SET_CONTROLLER, "system:kube-controller-manager")
 
 
 async def admit_workload(caches: Caches, namespace: str, request: Request) -> Answer:

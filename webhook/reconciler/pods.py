@@ -11,9 +11,9 @@ from webhook.cluster.watch import Watch
 from webhook.gates.evaluate import evaluate
 from webhook.gates.pod_order import awaits_labels, pod_may_go
 from webhook.gates.subject import no_room
-from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.pod import UNGATE, Pod
+from webhook.objects.revisions import HASH_LABEL
 from webhook.reconciler.queue import WorkQueue
 
 _WRITERS = 8
@@ -23,35 +23,22 @@ class PodReconciler:
     def __init__(self, client: Client, caches: Caches, leads: Callable[[], bool]) -> None:
         self._client, self._caches = client, caches
         self._queue = WorkQueue("Pod", self._ungate, leads)
-        gated = {"labelSelector": names.GATED_LABEL}
-        self._gated = Watch(client, paths.PODS, Pod.decode, gated, may_start_behind=True)
-        self._gated.listeners.append(self._pod_changed)
-        # A pod that loses the label would drop out of sight with its gate still on.
-        unlabelled = {
-            "fieldSelector": "spec.nodeName=",
-            "labelSelector": f"controller-revision-hash,!{names.GATED_LABEL}",
-        }
-        self._unlabelled = Watch(
-            client,
-            paths.PODS,
-            Pod.decode,
-            unlabelled,
-            keep=lambda pod: pod.gated,
-            may_start_behind=True,
+        # Not by our own label: a pod that lost it would drop out of sight with its gate still on.
+        unbound = {"fieldSelector": "spec.nodeName=", "labelSelector": HASH_LABEL}
+        self._gated = Watch(
+            client, paths.PODS, Pod.decode, unbound, keep=lambda p: p.gated, may_start_behind=True
         )
-        self._unlabelled.listeners.append(self._label_lost)
+        self._gated.listeners.append(self._pod_changed)
         self._by_node: defaultdict[str, set[str]] = defaultdict(set)
         self._ungated: set[str] = set()
         """Pods that we have let go, until the watch shows it."""
 
     async def run(self) -> None:
         self._gated.start()
-        self._unlabelled.start()
         try:
             await self._queue.run(_WRITERS)
         finally:
             self._gated.stop()
-            self._unlabelled.stop()
 
     def node_checked(self, name: str) -> None:
         node = self._caches.nodes.items.get(name)
@@ -75,10 +62,6 @@ class PodReconciler:
             self._by_node[new.node].add(new.key)
             self.node_checked(new.node)
 
-    def _label_lost(self, old: Pod | None, new: Pod | None) -> None:
-        if new:
-            self._queue.add(new.key)
-
     def _may_go(self, pod: Pod, node: Node | None) -> bool:
         graph = self._caches.graph
         if node is None:
@@ -91,9 +74,6 @@ class PodReconciler:
         return pod_may_go(graph, pod.daemon_set, node, verdicts)
 
     async def _ungate(self, key: str) -> None:
-        if lost := self._unlabelled.items.get(key):
-            metadata = {"resourceVersion": lost.version, "labels": {names.GATED_LABEL: "true"}}
-            await self._client.patch(paths.of(paths.PODS, key), {"metadata": metadata})
         if (pod := self._gated.items.get(key)) is None or key in self._ungated:
             return
         # Whichever replica gated the pod may have seen a newer node than our cache has.

@@ -39,6 +39,10 @@ webhooks:
     sideEffects: None
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    # The leader finds gated pods by this label. It also spares most other pods the condition.
+    objectSelector:
+      matchExpressions:
+        - {key: controller-revision-hash, operator: Exists}
     matchConditions:
       - name: owned-by-a-daemonset
         expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet')

@@ -55,6 +55,11 @@ webhooks:
           values: [kube-system, {{ $.Release.Namespace }}]
     matchConditions:
       - {{ include "readiness.notUs" $ | nindent 8 | trim }}
+      {{- if eq .name "pod" }}
+      # The review at /pods, which each of its pods gets anyway, applies the policy to them.
+      - name: not-the-daemonset-controller
+        expression: request.userInfo.username != 'system:serviceaccount:kube-system:daemon-set-controller'
+      {{- end }}
       - name: adds-a-wildcard-or-gate-toleration
         expression: >-
           object.{{ .at }}.orValue([]).exists(t,
