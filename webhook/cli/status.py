@@ -55,7 +55,7 @@ async def _look(namespace: str, client: Client) -> FleetReport:
 
 async def _checks(client: Client, namespace: str, fleet: Snapshot) -> list[Check]:
     rollouts = rollout_check(fleet.daemon_sets, await snapshot.read_gated_pods(client))
-    of_nodes = [rollouts, signals_check(fleet), taints_check(fleet)]
+    of_nodes = [rollouts, signals_check(fleet), taints_check(fleet, client.clock.now())]
     return [*await installation.checks(client, namespace, fleet), *of_nodes]
 
 

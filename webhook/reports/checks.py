@@ -65,11 +65,12 @@ def _is_held_for_silence(node: Node, rule: Rule) -> bool:
     return bool(hold and hold.cause == HoldCause.SILENCE) or rule.gate in node.record.unmet
 
 
-def taints_check(snapshot: Snapshot) -> Check:
+def taints_check(snapshot: Snapshot, now: float) -> Check:
+    """The time is passed in because a watched snapshot's own is that of the last rule change."""
     troubled = [
         (node.name, trouble)
         for node in snapshot.nodes.values()
-        for trouble in taint_troubles(node, snapshot.graph.now)
+        for trouble in taint_troubles(node, now)
     ]
     if not troubled:
         return Check("taints", True, "nothing fights us over them")

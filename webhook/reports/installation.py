@@ -20,6 +20,7 @@ from webhook.objects.wire import Json, dig
 from webhook.reports.checks import Check, backstop_check
 
 _EXPIRY_MARGIN_SECONDS = 7 * 86400
+_CERT_MANAGER_ANNOTATION = "cert-manager.io/inject-ca-from"
 _NRC_LEASE = "ba65f13e.readiness.node.x-k8s.io"
 _NRC_LABELS = "app.kubernetes.io/name in (nrrcontroller,node-readiness-controller)"
 _PROBE = {
@@ -78,8 +79,7 @@ async def _webhooks(client: Client) -> Finding:
 
 
 async def _certificate(client: Client, namespace: str) -> Finding:
-    path = paths.own(paths.SECRETS, namespace)
-    secret = await client.find(f"{path}-cert-manager") or await client.find(path)
+    secret = await _served_secret(client, namespace)
     if secret is None:
         return None, f"not checked: there is no certificate Secret in {namespace}"
     try:
@@ -90,6 +90,16 @@ async def _certificate(client: Client, namespace: str) -> Finding:
         when = f"expires in {duration(left)}" if left > 0 else "has expired"
         return False, f"{when}. Read the server's log for why it was not renewed."
     return True, f"expires in {duration(left)}"
+
+
+async def _served_secret(client: Client, namespace: str) -> Json | None:
+    """Turning cert-manager on or off leaves the other Secret behind, and nothing renews it."""
+    configuration = await client.find(paths.of(paths.WEBHOOK_CONFIGURATIONS[0], names.APP))
+    own = paths.own(paths.SECRETS, namespace)
+    issued = f"{own}-cert-manager"
+    uses_cert_manager = dig(configuration, "metadata", "annotations", _CERT_MANAGER_ANNOTATION)
+    first, second = (issued, own) if uses_cert_manager else (own, issued)
+    return await client.find(first) or await client.find(second)
 
 
 async def _leader(client: Client, namespace: str) -> Finding:
