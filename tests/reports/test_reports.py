@@ -2,6 +2,7 @@
 
 import io
 import json
+from unittest.mock import Mock
 
 import pytest
 from rich.console import Console
@@ -24,6 +25,7 @@ from tests.builders import (
 from webhook.cli import explain, status, timeline
 from webhook.gates import plan
 from webhook.gates.subject import no_room
+from webhook.messages import wording
 from webhook.objects.pod import Pod, decode_pod
 from webhook.reports.checks import Check, rollout_check
 from webhook.reports.explanation import explanation
@@ -286,3 +288,13 @@ def test_a_misspelt_dependency_is_named():
     rules = graph(rule("network"), rule("a", "netwrok"))
     report = explained(rules, reconcile(rules, node(network="True")), {}, [])
     assert report.next_step.startswith('Did you mean "network"?')
+
+
+def test_status_looks_for_a_misspelt_name_once_for_all_nodes(monkeypatch):
+    rules = graph(rule("a", agents=["drivre-of-gpus"]))
+    nodes = [reconcile(rules, node(f"n{n}")) for n in range(20)]
+    fleet = snapshot_of(rules, nodes, {"agents/driver-of-gpus": daemon_set("driver-of-gpus")})
+    monkeypatch.setattr(wording, "get_close_matches", spy := Mock(wraps=wording.get_close_matches))
+    (group,) = fleet_report(fleet, [], NOW, backstop_on=False).causes
+    assert (len(group.nodes), group.next_step) == (20, 'Did you mean "driver-of-gpus"?')
+    assert spy.call_count <= 2  # One is for the rule's own row.

@@ -4,6 +4,7 @@ import itertools
 import json
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 
 
 def quoted(text: str, limit: int = 253) -> str:
@@ -38,9 +39,16 @@ def printable(content: str) -> str:
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that names the closest of `known`, or nothing if none is close."""
+    closest = _closest(name, tuple(known))
+    return "" if closest is None else f"Did you mean {quoted(closest)}?"
+
+
+@lru_cache(maxsize=256)
+def _closest(name: str, known: tuple[str, ...]) -> str | None:
+    """Cached, because comparing is slow and `status` asks the same for every held node."""
     by_lower = {each.lower(): each for each in known if each != name}
     close = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.85)
-    return f"Did you mean {quoted(by_lower[close[0]])}?" if close else ""
+    return by_lower[close[0]] if close else None
 
 
 def whole_listing(items: Sequence[str], command: str) -> str:
