@@ -33,7 +33,7 @@ def renewed(stored: Identity, host: str, now: datetime) -> Identity:
 
 
 def trust_bundle(published: bytes, newest: bytes, in_use: Iterable[bytes], now: datetime) -> bytes:
-    """Another replica may still serve under a published CA, so those go only after the overlap."""
+    """The CAs to publish. Earlier ones stay for `OVERLAP`, as a replica may still use one."""
     made = x509.load_pem_x509_certificate(newest).not_valid_before_utc + BACKDATING
     keep = _split(published) if now < made + OVERLAP else []
     return b"".join(sorted({newest, *in_use, *keep}))

@@ -10,7 +10,7 @@ from webhook.cli.terminal import console
 from webhook.cluster.client import Client
 from webhook.gates import plan
 from webhook.messages.wording import counted
-from webhook.operations.cleanup import StillRunning, Traces, find_traces, remove, stop_server
+from webhook.operations.cleanup import CannotStop, Traces, find_traces, remove, stop_server
 
 
 @click.command(epilog="Rules, the policy and DaemonSets stay. To start again, apply the manifests.")
@@ -22,17 +22,15 @@ def cleanup(
 ) -> None:
     """Stop the server, and release every node and pod."""
     target = announced_target(kubeconfig, context)
-    obtain_consent(preview(on_target(target, find_traces), namespace), yes, dry_run)
+    obtain_consent(_preview(on_target(target, find_traces), namespace), yes, dry_run)
     total, failures = on_target(target, partial(_clean, namespace))
     if failures:
-        shown = "\n".join(failures[:10])
-        raise Failure(
-            f"could not clean {counted(len(failures), 'object')}. Run this again.\n{shown}"
-        )
+        summary = f"could not clean {counted(len(failures), 'object')}. Run this again."
+        raise Failure.with_examples(summary, failures)
     console().print(f"Stopped the server and cleaned {counted(total, 'object')}.")
 
 
-def preview(traces: Traces, namespace: str) -> list[str]:
+def _preview(traces: Traces, namespace: str) -> list[str]:
     changes = [(node, plan.cleaned(node, traces.rules)) for node in traces.nodes]
     taints = sum(len(node.taints) - len(cleaned.taints) for node, cleaned in changes)
     cordons = sum(node.unschedulable != cleaned.unschedulable for node, cleaned in changes)
@@ -43,10 +41,9 @@ def preview(traces: Traces, namespace: str) -> list[str]:
         f"labels from {counted(len(changes), 'node')}",
         f"- remove the scheduling gate from {counted(len(traces.pods), 'pod')}",
         f"- finish or undo a change of tolerations on {counted(len(traces.carried), 'pod')}",
-        f"- remove the finalizer from {counted(len(traces.finalized), 'rule')}",
+        f"- remove the finalizer from {counted(len(traces.with_finalizer), 'rule')}",
         "If Karpenter's startupTaints, a node pool or a kubelet flag gives new nodes a gate's "
-        "taint, "
-        "remove it there too. Nothing will lift it any more.",
+        "taint, remove it there too. Nothing will lift it any more.",
     ]
 
 
@@ -56,7 +53,7 @@ async def _clean(namespace: str, client: Client) -> tuple[int, list[str]]:
         task = progress.add_task("Stopping the server", total=None)
         try:
             await stop_server(client, namespace)
-        except StillRunning as error:
+        except CannotStop as error:
             raise Failure(str(error)) from error
         traces = await find_traces(client)
         progress.update(task, description="Cleaning", total=traces.total)

@@ -23,7 +23,7 @@ from webhook.sandbox.story import NODES, Story
 from webhook.sandbox.timeline import Moment, recording
 
 _INTERRUPTED = 130
-_TOLD = {
+_SENTENCES = {
     "born": ("registered, born with taints {}", "red"),
     "tainted": ("tainted {}", "red"),
     "gated": ("pod {} held by the scheduling gate", "blue"),
@@ -69,19 +69,19 @@ async def _run(keep: bool, folder: Path | None, out: Console) -> int:
         ):
             await product.scale_up(2)
             story = Story(plane, simulated, timeline)
-            faults = await _tell(story, out)
-            # With `keep`, our Deployment gets pods too. They run nothing, and are not the story.
+            faults = await _play(story, out)
+            # With `keep`, our Deployment gets pods too. They run nothing, so leave them out.
             _show(out, sorted(each for each in timeline.moments if APP not in each.subject))
             code = _conclude(out, [*faults, *story.faults()])
             if keep:
-                _invite(out, plane)
+                _show_how_to_connect(out, plane)
                 await simulated.adopt_new_nodes()
     except asyncio.CancelledError:
         out.print("Stopped, and removed the cluster.")
     return code
 
 
-async def _tell(story: Story, out: Console) -> list[str]:
+async def _play(story: Story, out: Console) -> list[str]:
     faults = []
     _heading(out, "Applying the rules: cni, then storage and gpu-driver, then validation")
     _quote(out, (await story.apply_example()).err)
@@ -113,9 +113,11 @@ def _quote(out: Console, lines: str) -> None:
 def _show(out: Console, moments: list[Moment]) -> None:
     table = columns("TIME", "NODE", "WHAT HAPPENED")
     start = min((each.seen for each in moments), default=0)
-    told = sorted((each for each in moments if each.what in _TOLD), key=lambda each: each.node)
-    for (_, node, what), group in itertools.groupby(told, lambda e: (e.revision, e.node, e.what)):
-        together, (template, style) = list(group), _TOLD[what]
+    shown = sorted(
+        (each for each in moments if each.what in _SENTENCES), key=lambda each: each.node
+    )
+    for (_, node, what), group in itertools.groupby(shown, lambda e: (e.revision, e.node, e.what)):
+        together, (template, style) = list(group), _SENTENCES[what]
         sentence = template.format(", ".join(each.subject for each in together))
         table.add_row(f"{together[0].seen - start:.1f}s", node, text((sentence, style)))
     out.print(Padding(table, (0, 0, 0, 2), expand=False))
@@ -129,7 +131,7 @@ def _conclude(out: Console, faults: list[str]) -> int:
     return REFUSED if faults else 0
 
 
-def _invite(out: Console, plane: ControlPlane) -> None:
+def _show_how_to_connect(out: Console, plane: ControlPlane) -> None:
     _heading(out, "The cluster stays up until Ctrl-C. In another terminal:")
     path = shlex.quote(f"{plane.binaries}:{Path(sys.executable).parent}")
     for line in (

@@ -13,9 +13,10 @@ def table(entries: list[Entry]) -> RenderableType:
     if not entries:
         return text("There are no rules.")
     grid = columns("DEPTH", "RULE", "AFTER", "WAITS FOR", "NODES")
-    grid.columns[4].max_width = 24
-    grid.columns[3].no_wrap = all(
-        len(each) <= 30 for e in entries for each in e.daemon_sets + e.waits_for
+    *_, waits_for, nodes = grid.columns
+    nodes.max_width = 24
+    waits_for.no_wrap = all(
+        len(each) <= 30 for entry in entries for each in entry.daemon_sets + entry.waits_for
     )
     for entry in entries:
         notes = f" ({', '.join(entry.notes)})" if entry.notes else ""

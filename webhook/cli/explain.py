@@ -41,10 +41,10 @@ async def _look(name: str, client: Client) -> Explanation:
     backstop_on = bool(backstop.awaited(known.graph, node)) and await is_on(client)
     report = explanation(known, node, no_room, backstop_on, unbound)
     if any(row.reason == Reason.OVER_BUDGET for row in report.gates):
-        # Only this claim takes a count of every node to check.
+        # So far we assumed that no budget has room. Only now is it worth reading every node.
         fleet = await snapshot.read_snapshot(client)
         counts = FleetCounts.of(fleet, known.graph.now)
-        # A gate that the rest of the fleet makes unsafe has no room either.
+        # A NoExecute gate that would evict an agent on some other node has no room either.
         has_room = counts.room_for(node, known.graph.gates.keys() - fleet.at_risk.keys())
         return explanation(known, node, has_room, backstop_on, unbound)
     return report

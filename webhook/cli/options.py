@@ -11,12 +11,17 @@ from webhook.objects.names import NAMESPACE
 F = TypeVar("F", bound=Callable[..., Any])
 
 REFUSED = 1
+_FAILURES_SHOWN = 10
 
 
 class Failure(click.ClickException):
     """The command could not run."""
 
     exit_code = 2
+
+    @classmethod
+    def with_examples(cls, summary: str, failures: list[str]) -> "Failure":
+        return cls("\n".join([summary, *failures[:_FAILURES_SHOWN]]))
 
     def format_message(self) -> str:
         return "\n".join(map(printable, self.message.split("\n")))

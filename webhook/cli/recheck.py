@@ -49,7 +49,7 @@ def recheck(
         nodes = [each for each in named if rechecks.can_be_rechecked(graph, found, each)]
         alone = Snapshot(Graph([found], graph.now), {}, daemon_sets, {}, {})
         seen = (await snapshot.completed(client, alone)).observe(graph.now)
-        # A test on the go signal has no pod until its turn.
+        # A test on the go signal has no pod until its turn, so it would look unmet everywhere.
         unmet = (
             0 if found.tests_on_go_signal else sum(not found.read(each, seen).met for each in nodes)
         )
@@ -64,8 +64,7 @@ def recheck(
         )
     obtain_consent(_preview(found, nodes, unmet), yes, dry_run)
     if failures := on_target(target, lambda client: rechecks.request(client, found.gate, nodes)):
-        shown = "\n".join(failures[:10])
-        raise Failure(f"could not ask {counted(len(failures), 'node')}.\n{shown}")
+        raise Failure.with_examples(f"could not ask {counted(len(failures), 'node')}.", failures)
     console().print(
         f"Asked for {counted(len(nodes), 'recheck')}. Follow them with: kubectl readiness status"
     )

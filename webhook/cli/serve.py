@@ -91,7 +91,7 @@ async def _serve(
 
     async def lead() -> None:
         await caches.fill()
-        # What is loaded by now stays, and the collector need not walk it during a review.
+        # What is loaded by now is long-lived. Frozen, it costs a review no garbage collection.
         gc.freeze()
         gc.set_threshold(10_000)
         filled.set()
@@ -106,7 +106,7 @@ async def _serve(
         )
         admitting, leading = tasks.create_task(admit()), tasks.create_task(lead())
         await stopping.wait()
-        # The Lease goes at once. The caches stay current for as long as reviews come in.
+        # Give up the Lease at once, but keep the caches current until the last review is answered.
         leading.cancel()
         webhooks.should_exit = True
         if not webhooks.started:

@@ -78,8 +78,7 @@ def fleet_view(report: FleetTimeline) -> RenderableType:
         table.add_row(text(gate.rule), str(gate.nodes), duration(median), duration(p95), bar)
     head = (
         f"{counted(report.nodes, 'node')} joined in {duration(report.seconds.median)} at the "
-        "median, "
-        f"and {duration(report.seconds.p95)} at the 95th percentile.{joining}"
+        f"median, and {duration(report.seconds.p95)} at the 95th percentile.{joining}"
     )
     return Group(text(head), table, _path(report.critical_path))
 

@@ -61,7 +61,7 @@ def waive(
         chosen = (
             parse_selector(selector)
             if selector is not None
-            else _only(await find_node(client, node or ""))
+            else _selector_for(await find_node(client, node or ""))
         )
         nodes = (await snapshot.read_nodes(client, chosen)).values()
         governed = sorted(each.name for each in nodes if graph.governor(found.gate, each.labels))
@@ -70,16 +70,12 @@ def waive(
                 f"rule {quoted(rule)} governs no such node. Run: kubectl get nodes -l '{chosen}'"
             )
         document = waivers.waiver(graph, policy, found, chosen, graph.now + seconds)
-        return (
-            graph,
-            document,
-            [
-                f"This opens {found.gate} for {duration(seconds)} on "
-                f"{counted(len(governed), 'node')}, "
-                f"ready or not: {listing(governed, 10)}.",
-                f"It covers every node with {chosen}, also one that joins meanwhile.",
-            ],
-        )
+        preview = [
+            f"This opens {found.gate} for {duration(seconds)} on "
+            f"{counted(len(governed), 'node')}, ready or not: {listing(governed, 10)}.",
+            f"It covers every node with {chosen}, also one that joins meanwhile.",
+        ]
+        return graph, document, preview
 
     target = announced_target(kubeconfig, context)
     graph, document, preview = on_target(target, look)
@@ -91,7 +87,7 @@ def waive(
     )
 
 
-def _only(node: Node) -> Selector:
+def _selector_for(node: Node) -> Selector:
     """A rule selects by label, and this is the one label that every node has to itself."""
     if _HOSTNAME not in node.labels:
         raise Failure(f"node {quoted(node.name)} has no label {_HOSTNAME}. Use --selector.")

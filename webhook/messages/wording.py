@@ -52,7 +52,7 @@ def _closest(name: str, known: tuple[str, ...]) -> str | None:
 
 
 def whole_listing(items: Sequence[str], command: str) -> str:
-    """For what a write will change. All warnings share 4,096 characters, so there is a limit."""
+    """As many items as fit in 1,000 characters, since all warnings of a write share 4,096."""
     room = itertools.takewhile(
         lambda used: used <= 1000, itertools.accumulate(len(each) + 2 for each in items)
     )

@@ -1,1 +1,1 @@
-"""What commands change in a cluster. None of it needs a running server."""
+"""What commands change in a cluster. Of these, only a waiver goes through our webhook."""

@@ -20,7 +20,7 @@ async def settle_pod(client: Client, histories: dict[str, History], key: str) ->
     pod = PodRevision.decode(await client.request("GET", path))
     if pod.carried:
         history = await _history(client, histories, pod.daemon_set) if pod.daemon_set else None
-        # When in doubt put it back: that can cost a restart, but never the owner's rollout.
+        # When in doubt, restore the pod's old labels. It may restart, but no rollout is missed.
         await client.patch(path, (history and next_patch(pod, history)) or put_back(pod))
 
 

@@ -18,16 +18,16 @@ from webhook.objects.pod import UNGATE, Pod
 from webhook.objects.revisions import PodRevision
 from webhook.objects.wire import dig
 from webhook.operations.carried_pods import find_carried_pods, settle_pod
-from webhook.operations.writes import Job, node_change, persist, run_all
+from webhook.operations.writes import Job, node_change, run_all, with_retries
 from webhook.rules.rule import Rule
 
 _STOP_SECONDS = 45
 _QUIET_SECONDS = 1.5
-"""The Lease is also free for a moment while it passes from one replica to the other."""
+"""How long the Lease must stay free. It is also free for a moment between two leaders."""
 
 
-class StillRunning(Exception):
-    pass
+class CannotStop(Exception):
+    """The server is in another namespace, or a replica still leads."""
 
 
 class Traces(NamedTuple):
@@ -37,12 +37,12 @@ class Traces(NamedTuple):
     carried: list[PodRevision]
 
     @property
-    def finalized(self) -> list[Rule]:
+    def with_finalizer(self) -> list[Rule]:
         return [rule for rule in self.rules if names.FINALIZER in rule.metadata.finalizers]
 
     @property
     def total(self) -> int:
-        return len(self.nodes) + len(self.pods) + len(self.carried) + len(self.finalized)
+        return len(self.nodes) + len(self.pods) + len(self.carried) + len(self.with_finalizer)
 
 
 async def find_traces(client: Client) -> Traces:
@@ -63,27 +63,25 @@ async def stop_server(client: Client, namespace: str) -> None:
     for collection in paths.WEBHOOK_CONFIGURATIONS:
         configuration = await client.find(paths.of(collection, names.APP))
         for webhook in dig(configuration, "webhooks") or ():
-            if (actual := dig(webhook, "clientConfig", "service", "namespace")) not in (
-                None,
-                namespace,
-            ):
-                raise StillRunning(f"the server is not in {namespace}. Pass --namespace {actual}.")
-        await persist(partial(client.request, "DELETE", paths.of(collection, names.APP)))
+            actual = dig(webhook, "clientConfig", "service", "namespace")
+            if actual not in (None, namespace):
+                raise CannotStop(f"the server is not in {namespace}. Pass --namespace {actual}.")
+        await with_retries(partial(client.request, "DELETE", paths.of(collection, names.APP)))
     for collection in (paths.ADMISSION_BINDINGS, paths.ADMISSION_POLICIES):
-        await persist(partial(client.request, "DELETE", paths.of(collection, names.APP)))
-    await persist(partial(_scale_to_zero, client, paths.own(paths.DEPLOYMENTS, namespace)))
+        await with_retries(partial(client.request, "DELETE", paths.of(collection, names.APP)))
+    await with_retries(partial(_scale_to_zero, client, paths.own(paths.DEPLOYMENTS, namespace)))
     began = quiet_since = time.monotonic()
     while time.monotonic() - quiet_since < _QUIET_SECONDS:
         lease = await client.find(paths.own(paths.LEASES, namespace))
         if holder := live_holder(lease, client.clock.now()):
             quiet_since = time.monotonic()
             if quiet_since - began > _STOP_SECONDS:
-                raise StillRunning(f"{holder} still leads. Stop that process and run this again.")
+                raise CannotStop(f"{holder} still leads. Stop that process and run this again.")
         await asyncio.sleep(0.2)
 
 
 async def _scale_to_zero(client: Client, deployment: str) -> None:
-    """Then give the field up, or the server-side apply that brings us back would conflict."""
+    """This also disowns `replicas`, or the server-side apply that brings us back would conflict."""
     await client.patch(f"{deployment}/scale", {"spec": {"replicas": 0}})
     metadata = (await client.get(deployment))["metadata"]
     for index, entry in enumerate(metadata.get("managedFields", ())):
@@ -113,17 +111,14 @@ async def remove(client: Client, traces: Traces, advance: Callable[[], None]) ->
         rule = Rule.parse(await client.get(path := paths.of(paths.RULES, name)))
         await client.patch(path, rule.finalizer_patch(present=False))
 
+    async def ungate(key: str) -> None:
+        await client.patch(paths.of(paths.PODS, key), UNGATE, STRATEGIC)
+
     settle = partial(settle_pod, client, {})
     jobs: list[tuple[str, Job]] = [
         *((f"node {each.name}", node_job(each)) for each in traces.nodes),
-        *(
-            (
-                f"pod {pod.key}",
-                partial(client.patch, paths.of(paths.PODS, pod.key), UNGATE, STRATEGIC),
-            )
-            for pod in traces.pods
-        ),
+        *((f"pod {pod.key}", partial(ungate, pod.key)) for pod in traces.pods),
         *((f"pod {pod.key}", partial(settle, pod.key)) for pod in traces.carried),
-        *((f"rule {rule.name}", partial(free_rule, rule.name)) for rule in traces.finalized),
+        *((f"rule {rule.name}", partial(free_rule, rule.name)) for rule in traces.with_finalizer),
     ]
     return await run_all(jobs, advance)

@@ -47,7 +47,7 @@ def waiver(graph: Graph, policy: PolicySpec, rule: Rule, selector: Selector, end
 
 
 async def store(client: Client, graph: Graph, document: Json) -> None:
-    """Waivers that have ended go first, or they would pile up towards the limit on rules."""
+    """This also deletes expired waivers, which would pile up towards the limit on rules."""
     name = document["metadata"]["name"]
     for each in graph.rules.values():
         if (

@@ -23,7 +23,7 @@ async def run_all(
     async def worker() -> None:
         for subject, job in remaining:
             try:
-                await persist(job)
+                await with_retries(job)
             except ApiError as error:
                 failures.append(f"{subject}: {error}")
             advance()
@@ -34,17 +34,18 @@ async def run_all(
 
 def node_change(client: Client, known: Node, change: Callable[[Node], Node]) -> Job:
     """The first attempt starts from `known`, and each later one reads the node again."""
-    unread = [known]
+    first_attempt = [known]
 
     async def job() -> None:
-        node = unread.pop() if unread else await read_node(client, known.name)
+        node = first_attempt.pop() if first_attempt else await read_node(client, known.name)
         if node and (wanted := change(node)) != node:
             await patch_node(client, node, wanted)
 
     return job
 
 
-async def persist(job: Job) -> None:
+async def with_retries(job: Job) -> None:
+    """An object that is gone needs no write, so a 404 counts as success."""
     for attempt in range(1, _ATTEMPTS + 1):
         try:
             await job()

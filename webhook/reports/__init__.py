@@ -1,1 +1,1 @@
-"""What the commands status, explain and graph say."""
+"""What the commands status, explain, timeline, graph and suggest say."""

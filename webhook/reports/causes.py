@@ -1,4 +1,4 @@
-"""Why a node stands where it does at a gate, down to the root cause, and what to do next."""
+"""Why a node is in its state at one gate, and what to do next."""
 
 import math
 from collections.abc import Iterator
@@ -17,21 +17,21 @@ from webhook.rules.graph import Graph
 from webhook.signals.signal import Observations
 
 
-class Scene(NamedTuple):
+class EvaluatedNode(NamedTuple):
     graph: Graph
     node: Node
     verdicts: Verdicts
     seen: Observations
 
 
-def causes(scene: Scene, verdict: Verdict) -> Iterator[Cause]:
+def causes(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
     rule = verdict.rule
     match verdict.reason:
         case Reason.BLOCKED:
-            if missing := scene.graph.missing(rule):
-                fault = validation.missing_fault(scene.graph, missing)
+            if missing := evaluated.graph.missing(rule):
+                fault = validation.missing_fault(evaluated.graph, missing)
                 yield Cause(fault.cause, fault.advice)
-            if blockers := _blockers(scene, verdict):
+            if blockers := _blockers(evaluated, verdict):
                 yield Cause(f"waits for {listing(blockers)}")
         case Reason.SUSPENDED if rule.expires < math.inf:
             yield Cause(f"waived until {timestamp(rule.expires)}, whether it is met or not")
@@ -44,14 +44,14 @@ def causes(scene: Scene, verdict: Verdict) -> Iterator[Cause]:
         case Reason.RELEASED:
             yield Cause("opened at its deadline by onDeadline: Release, and still unmet")
         case Reason.STABILIZING:
-            left = duration(verdict.changes_at - scene.graph.now)
+            left = duration(verdict.changes_at - evaluated.graph.now)
             yield Cause(
                 f"met, and must stay so for {left} more",
                 "Wait.",
                 "met, but not for long enough yet",
             )
         case Reason.GRACE_PERIOD:
-            left = duration((verdict.unmet_since or 0) + rule.grace - scene.graph.now)
+            left = duration((verdict.unmet_since or 0) + rule.grace - evaluated.graph.now)
             yield Cause(f"in its grace period, for at most {left} more")
         case Reason.OVER_BUDGET:
             if verdict.silent and rule.spec.max_disrupted is None:
@@ -77,20 +77,20 @@ def causes(scene: Scene, verdict: Verdict) -> Iterator[Cause]:
             )
     if verdict.state in (State.ACTIVE, State.DEFERRED) or verdict.reason is Reason.RELEASED:
         for signal in rule.signals:
-            yield from signal.causes(scene.node, scene.seen)
+            yield from signal.causes(evaluated.node, evaluated.seen)
 
 
-def _blockers(scene: Scene, verdict: Verdict) -> list[str]:
-    upstream = scene.graph.position[verdict.rule.name].upstream
+def _blockers(evaluated: EvaluatedNode, verdict: Verdict) -> list[str]:
+    upstream = evaluated.graph.position[verdict.rule.name].upstream
     return [
         each.rule.name
-        for gate, each in scene.verdicts.items()
-        if each.state is not State.READY and scene.graph.bit[gate] & upstream
+        for gate, each in evaluated.verdicts.items()
+        if each.state is not State.READY and evaluated.graph.bit[gate] & upstream
     ]
 
 
 def taint_troubles(node: Node, now: float) -> Iterator[Cause]:
-    """Where something outside stands in the way of our writes."""
+    """Taints that the API server will not let us lift, or that something keeps removing."""
     for gate, hold in node.record.held.items():
         if hold.refusal:
             yield Cause(

@@ -18,7 +18,7 @@ from webhook.rules.rule import Rule
 class Check(Wire, frozen=True, omit_defaults=False):
     name: str
     healthy: bool | None
-    """None if it could not be made."""
+    """None if the check could not be made, or has no answer yet."""
     detail: str
 
 

@@ -11,7 +11,7 @@ from webhook.gates.verdict import Verdict, Verdicts
 from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument
 from webhook.objects.wire import Wire
-from webhook.reports.causes import Scene, causes
+from webhook.reports.causes import EvaluatedNode, causes
 from webhook.reports.root_causes import kept_off, other_obstacles, root_causes
 from webhook.rules.graph import Graph
 
@@ -57,7 +57,7 @@ def explanation(
 ) -> Explanation:
     graph, seen = snapshot.graph, snapshot.observe(snapshot.graph.now)
     verdicts = evaluate(graph, node, seen, has_room)
-    scene = Scene(graph, node, verdicts, seen)
+    evaluated = EvaluatedNode(graph, node, verdicts, seen)
     ordered = sorted(verdicts.values(), key=lambda each: (graph.depth(each.rule), each.rule.name))
     rows = [
         GateRow(
@@ -69,12 +69,12 @@ def explanation(
             each.held_seconds(graph.now),
             each.overdue,
             _parent(graph, each, verdicts),
-            [cause.text for cause in causes(scene, each)],
+            [cause.text for cause in causes(evaluated, each)],
         )
         for each in ordered
     ]
-    roots = root_causes(scene, backstop_on)
-    roots[1:1] = itertools.islice(kept_off(scene, unbound), _MOST_KEPT_OFF)
+    roots = root_causes(evaluated, backstop_on)
+    roots[1:1] = itertools.islice(kept_off(evaluated, unbound), _MOST_KEPT_OFF)
     behind_backstop = backstop_on and bool(backstop.awaited(graph, node))
     return Explanation(
         node.name,

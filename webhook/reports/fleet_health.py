@@ -8,12 +8,12 @@ from webhook.gates.verdict import State, Verdicts
 from webhook.messages.fault import Cause
 from webhook.objects.node import Node
 from webhook.objects.wire import Wire
-from webhook.reports.causes import Scene
+from webhook.reports.causes import EvaluatedNode
 from webhook.reports.checks import Check
 from webhook.reports.root_causes import root_causes
 from webhook.reports.rule_order import by_depth
 
-NODES_SHOWN = 10
+_NODES_SHOWN = 10
 _ABOUT_TO_OPEN = Cause("its rule is gone, and the taint is about to follow", "Wait.")
 
 
@@ -63,10 +63,10 @@ def fleet_report(
     held: list[tuple[HeldNode, Cause]] = []
     for node in snapshot.nodes.values():
         verdicts = counts.assess(graph, node, seen, grants=())
-        # What is on the node, and not what should be: the server may be gone.
+        # Count the taints that the node has, not those it should have: the server may be down.
         gates = node.taints.keys() & (verdicts.keys() | node.record.held.keys())
         if gates or (backstop_on and backstop.awaited(graph, node)):
-            roots = root_causes(Scene(graph, node, verdicts, seen), backstop_on)
+            roots = root_causes(EvaluatedNode(graph, node, verdicts, seen), backstop_on)
             held.append((_held_node(node, verdicts, now), roots[0] if roots else _ABOUT_TO_OPEN))
     held.sort(key=lambda each: (-each[0].held_seconds, each[0].name))
     rules = [
@@ -82,7 +82,7 @@ def fleet_report(
     healthy = all(row.ready and not row.nodes["overdue"] for row in rules) and all(
         check.healthy is not False for check in checks
     )
-    longest = [node for node, _ in held[:NODES_SHOWN]]
+    longest = [node for node, _ in held[:_NODES_SHOWN]]
     return FleetReport(
         healthy, rules, len(snapshot.nodes), len(held), longest, _grouped(held), checks
     )

@@ -10,11 +10,11 @@ from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument
 from webhook.objects.taints import is_ours, repels, untolerated
-from webhook.reports.causes import Scene, causes, taint_troubles
+from webhook.reports.causes import EvaluatedNode, causes, taint_troubles
 
 
-def root_causes(scene: Scene, backstop_on: bool) -> list[Cause]:
-    graph, node, verdicts, seen = scene
+def root_causes(evaluated: EvaluatedNode, backstop_on: bool) -> list[Cause]:
+    graph, node, verdicts, seen = evaluated
     wanted = plan.reconciled(graph, node, verdicts, seen.now)
     roots = []
     if backstop_on and backstop.awaited(graph, node):
@@ -34,22 +34,22 @@ def root_causes(scene: Scene, backstop_on: bool) -> list[Cause]:
                 cause.next_step,
                 cause.in_general and f"{name}: {cause.in_general}",
             )
-            for cause in causes(scene, verdict)
+            for cause in causes(evaluated, verdict)
             if cause.next_step
         ]
     return [*roots, *other_obstacles(wanted, verdicts)]
 
 
-def kept_off(scene: Scene, unbound: Iterable[PodDocument]) -> Iterator[Cause]:
+def kept_off(evaluated: EvaluatedNode, unbound: Iterable[PodDocument]) -> Iterator[Cause]:
     """Unlisted pods that our taints keep off the node, which an unready agent may wait for."""
-    graph, node, verdicts, seen = scene
+    graph, node, verdicts, seen = evaluated
     active = (each.rule for each in verdicts.values() if each.state is State.ACTIVE)
     namespaces = {
-        listing.namespace
+        listed.namespace
         for rule in active
-        for listing in rule.spec.daemon_sets
-        if listing.key in seen.pods
-        and any(pod.started and not pod.ready for pod in seen.pods[listing.key].on(node.name))
+        for listed in rule.spec.daemon_sets
+        if listed.key in seen.pods
+        and any(pod.started and not pod.ready for pod in seen.pods[listed.key].on(node.name))
     }
     if not namespaces:
         return
@@ -76,7 +76,7 @@ def kept_off(scene: Scene, unbound: Iterable[PodDocument]) -> Iterator[Cause]:
 
 
 def other_obstacles(node: Node, verdicts: Verdicts) -> Iterable[Cause]:
-    """What keeps pods away and is not our doing, since that is as likely to be the answer."""
+    """Taints and cordons that keep pods away but that no rule governs."""
     for gate, taint in node.taints.items():
         if gate in verdicts or taint.key == "node.kubernetes.io/unschedulable":
             continue

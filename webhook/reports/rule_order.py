@@ -15,7 +15,7 @@ class Entry(Wire, frozen=True, omit_defaults=False):
     missing: list[str]
     daemon_sets: list[str]
     waits_for: list[str]
-    """Beside its DaemonSets' pods."""
+    """Its signals other than `daemon_sets`."""
     notes: list[str]
 
 

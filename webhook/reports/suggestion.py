@@ -58,7 +58,8 @@ class Suggestion:
         self._listers = _listers(found)
         members = list(self._members())
         self.shortfalls = self._shortfalls(self._draft(members))
-        # An agent that nothing waits for can be left to start last. Any other holds up its rule.
+        # If an agent lacks tolerations and no node waits for it, leave it out, to start last.
+        # Any other such agent has its whole rule withheld.
         lacking = {each.key for each in self.shortfalls}
         spared = {
             daemon_set.key
@@ -147,7 +148,7 @@ class Suggestion:
 
 
 def _listers(found: Inventory) -> dict[str, list[str]]:
-    """A rule in dry run counts too, since it is on its way."""
+    """The rules that list each DaemonSet. One in dry run counts, as it will soon be enforced."""
     listers: dict[str, list[str]] = {}
     for name, rule in sorted(resolved(found.graph, found.daemon_sets).rules.items()):
         for listing in () if rule.deleting else rule.spec.daemon_sets:
@@ -169,7 +170,7 @@ def _upstream(kind: str, members: Sequence[Member], providers: Mapping[str, list
 
 
 def _withhold(drafts: Sequence[Draft], lacking: Collection[str]) -> None:
-    """Upstream rules come first in `drafts`, and the network's first of all."""
+    """Mark the drafts that would hold nodes for ever. `drafts` must be in dependency order."""
     withheld: set[str] = set()
     network_is_shut_out = False
     for draft in drafts:

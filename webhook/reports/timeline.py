@@ -18,7 +18,7 @@ class Turn(Wire, frozen=True, omit_defaults=False):
     """Seconds after the node registered. None while it waits for its turn."""
     ended: int | None
     critical: bool
-    """Had it ended sooner, so would the node's start-up."""
+    """Whether the node would have opened sooner if this turn had been shorter."""
 
 
 class NodeTimeline(Wire, frozen=True, omit_defaults=False):
@@ -43,7 +43,7 @@ class GateTimes(Wire, frozen=True, omit_defaults=False):
     rule: str
     nodes: int
     began: int
-    """The median."""
+    """The median start of its turn, in seconds after a node registered."""
     seconds: Spread
     critical_on: int
     """How many nodes had it on their critical path."""
@@ -93,7 +93,7 @@ def node_timeline(graph: Graph, node: Node) -> NodeTimeline:
 def _critical_path(graph: Graph, rules: Mapping[Gate, Rule], ends: Mapping[Gate, int]) -> set[Gate]:
     """Back from the gate that opened last, each time to the upstream gate that opened last."""
     path: set[Gate] = set()
-    upstream = -1
+    upstream = -1  # Every bit is set, so the path can end at any gate.
     for gate in sorted(ends, key=lambda each: (ends[each], graph.depth(rules[each])), reverse=True):
         if graph.bit[gate] & upstream:
             path.add(gate)

@@ -12,10 +12,10 @@ class Balancer:
     def __init__(self, backends: Callable[[], Sequence[Address]]) -> None:
         self._backends = backends
         self._turns = itertools.count()
+        self._clients: set[asyncio.StreamWriter] = set()
 
     async def listen(self, address: Address) -> None:
         self._server = await asyncio.start_server(self._connect, *address)
-        self._clients: set[asyncio.StreamWriter] = set()
 
     def close(self) -> None:
         self._server.close()

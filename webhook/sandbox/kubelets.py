@@ -48,7 +48,7 @@ class Kubelets:
         self.pods.listeners.append(self._pod_changed)
         self.start_time: Callable[[Json], float | None] = lambda pod: 0
         """How long a pod takes to become Ready. With None it runs, but stays unready."""
-        self._chores: dict[tuple[str, bool], asyncio.Task[None]] = {}
+        self._pod_tasks: dict[tuple[str, bool], asyncio.Task[None]] = {}
         self.refusals: set[asyncio.Task[None]] = set()
         """For each node that the backstop holds, the task that tries again."""
 
@@ -77,7 +77,7 @@ class Kubelets:
             nodes.stop()
 
     async def _lift_not_ready(self, node: Json) -> None:
-        """The node lifecycle controller's part. It would evict from nodes that send no lease."""
+        """We stand in for the node lifecycle controller, as our kubelets renew no Lease for it."""
         if refused := await self._try_to_lift(node):
             retry = asyncio.create_task(self._lift_after_a_change(refused))
             self.refusals.add(retry)
@@ -143,15 +143,16 @@ class Kubelets:
     def _pod_changed(self, old: Unstructured | None, new: Unstructured | None) -> None:
         if new and dig(new.document, "spec", "nodeName"):
             meta = new.document["metadata"]
-            chore = meta["uid"], "deletionTimestamp" in meta
-            if chore not in self._chores:
-                self._chores[chore] = asyncio.create_task(self._tend(new.document, chore[1]))
+            uid, deleting = meta["uid"], "deletionTimestamp" in meta
+            if (uid, deleting) not in self._pod_tasks:
+                work = self._start_or_delete(new.document, deleting)
+                self._pod_tasks[uid, deleting] = asyncio.create_task(work)
         elif old and not new:
             for deleting in (False, True):
-                if task := self._chores.pop((old.document["metadata"]["uid"], deleting), None):
+                if task := self._pod_tasks.pop((old.document["metadata"]["uid"], deleting), None):
                     task.cancel()
 
-    async def _tend(self, pod: Json, deleting: bool) -> None:
+    async def _start_or_delete(self, pod: Json, deleting: bool) -> None:
         seconds = 0 if deleting else self.start_time(pod)
         await asyncio.sleep(seconds or 0)
         for attempt in range(10):
@@ -167,7 +168,7 @@ class Kubelets:
 
     def stop(self) -> None:
         self.pods.stop()
-        for task in (*self._chores.values(), *self.refusals):
+        for task in (*self._pod_tasks.values(), *self.refusals):
             task.cancel()
 
 

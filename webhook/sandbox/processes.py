@@ -25,7 +25,7 @@ def _die_with_parent() -> None:
 
 
 def environment(extra: Mapping[str, str]) -> dict[str, str]:
-    """Ours, without whatever would point a child at a proxy or at another cluster."""
+    """Our environment, less whatever would point a child at a proxy or at another cluster."""
     foreign = ("KUBE", "HELM_", "ETCD_", "POD_NAMESPACE")
     return {
         name: value

@@ -24,7 +24,7 @@ _REPORT_SECONDS = 0.2
 """From a pod turning Ready to the kubelet hearing of its driver or its devices."""
 _CSI_DRIVER, _GPU = "disks.example.com", "example.com/gpu"
 _REPORTS = {"storage": ("registered", _CSI_DRIVER), "gpu-driver": ("advertised", _GPU)}
-# Written out, so that the verdict does not rest on the code that it judges.
+# The expected order is written out, so that the demo does not check the graph against itself.
 _WAITS = {
     "cni": [],
     "storage": ["cni"],

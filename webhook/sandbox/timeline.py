@@ -37,14 +37,14 @@ class _SeenPod(NamedTuple):
 
 
 class Timeline:
-    """A taint goes by its key's last part, a pod by its DaemonSet's name or else its own."""
+    """A moment names a taint by its key's last part, and a pod by its DaemonSet if it has one."""
 
     def __init__(self, client: Client) -> None:
         self.moments: list[Moment] = []
         self.nodes = Watch(client, paths.NODES, Node.decode)
         self.pods = Watch(client, paths.PODS, _SeenPod.decode)
         self.csi_nodes = Watch(client, CSI_NODES.path, CsiNode.decode)
-        """Idle until it is told to catch up."""
+        """Not started with the others. Whoever needs it calls its `catch_up`."""
         self.csi_nodes.listeners.append(self._csi_node_changed)
         self.nodes.listeners.append(self._node_changed)
         self.pods.listeners.append(self._pod_changed)
