@@ -245,7 +245,7 @@ def test_render_and_graph_follow_a_selector(run):
     assert run("render", "-f", "-", stdin=text).stdout.count("tolerations:") == 1
     (drawn,) = json.loads(run("graph", "-f", "-", "-o", "json", stdin=text).stdout)["rules"]
     assert (drawn["daemonSets"], drawn["waitsFor"]) == (
-        ["agents/{role=driver} (x)"],
+        ["agents/{role=driver} (x) (not waited for)"],
         ["CSI ebs", "a=True"],
     )
 

@@ -9,7 +9,6 @@ from webhook.cluster.client import MERGE
 from webhook.cluster.errors import ApiError
 from webhook.gates import backstop
 from webhook.objects.names import APP, NAMESPACE
-from webhook.rules.listings import resolved
 
 POLICY = paths.of(paths.ADMISSION_POLICIES, APP)
 _DRY_RUN = {"dryRun": "All"}
@@ -49,7 +48,7 @@ async def until_armed(client):
     """Wait until the policy that the API server enforces is the one for today's rules."""
 
     async def stored():
-        graph = resolved(await snapshot.read_graph(client), await snapshot.read_daemon_sets(client))
+        graph, _ = await snapshot.read_listed(client)
         return backstop.is_current((await client.get(POLICY))["spec"], graph)
 
     await eventually(stored, seconds=120)

@@ -118,12 +118,16 @@ async def test_status_finds_a_stalled_rollout_a_running_nrc_and_a_dead_server(cl
 
 
 async def test_status_watch_follows_the_cluster_until_ctrl_c(cluster):
-    await cluster.given(rule_doc("a"))
+    cluster.hold_pods("x")
+    await cluster.given(rule_doc("a", agents=["x"], conditions=rule_doc("a")["spec"]["conditions"]))
+    await cluster.given(daemon_set_doc("x"))
     command = [sys.executable, "-m", "webhook", "status", "--watch"]
     watcher = cluster.plane.spawn("watch", command, KUBECONFIG=str(cluster.plane.kubeconfig))
     await eventually(lambda: "Held: 0 of 0 nodes" in watcher.log.read_text())
     await cluster.join()
     await eventually(lambda: "Held: 1 of 1 node" in watcher.log.read_text())
+    # The pod decides nothing, but it tells why the condition is missing.
+    await eventually(lambda: "the pod of agents/x" in watcher.log.read_text())
     watcher.send(signal.SIGINT)
     await eventually(lambda: watcher.exit_code, 0)
     assert "Traceback" not in watcher.log.read_text()

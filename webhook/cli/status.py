@@ -17,7 +17,7 @@ from webhook.cluster.backstop import is_on
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
-from webhook.fleet.snapshot import Snapshot
+from webhook.fleet.snapshot import Snapshot, pods_to_report_on
 from webhook.messages.wording import counted, duration, listing
 from webhook.reports import installation
 from webhook.reports.checks import Check, rollout_check, signals_check, taints_check
@@ -61,7 +61,7 @@ async def _checks(client: Client, namespace: str, fleet: Snapshot) -> list[Check
 
 async def _reports(client: Client, namespace: str) -> AsyncIterator[FleetReport]:
     yield await _look(namespace, client)
-    caches, backstop_on = Caches(client), True
+    caches, backstop_on = Caches(client, pods_to_report_on), True
     try:
         await caches.fill()
         while True:

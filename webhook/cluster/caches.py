@@ -25,8 +25,11 @@ LINGER_SECONDS = 5
 
 
 class Caches:
-    def __init__(self, client: Client) -> None:
-        self.now = client.clock.now
+    def __init__(
+        self, client: Client, pods_of: Callable[[Graph], set[str]] = pods_to_watch
+    ) -> None:
+        """`pods_of` gives the DaemonSets whose pods are kept."""
+        self.now, self._pods_of = client.clock.now, pods_of
         self.rules = Watch(client, paths.RULES, Rule.decode, all_at_once=True)
         self.policies = Watch(client, paths.POLICIES, Policy.decode, named(names.POLICY_NAME))
         self.nodes = Watch(client, paths.NODES, Node.decode)
@@ -141,9 +144,8 @@ class Caches:
             if any(_listings(rule) != _listings(current[name]) for name, rule in fresh.items()):
                 self._graph_changed()
         self._follow_due = self._listings_due = False
-        rules = self.graph.rules.values()
-        self.pods.follow(pods_to_watch(rules) & self.daemon_sets.items.keys())
-        self.node_objects.follow(node_objects_to_watch(rules))
+        self.pods.follow(self._pods_of(self.graph) & self.daemon_sets.items.keys())
+        self.node_objects.follow(node_objects_to_watch(self.graph.rules.values()))
 
 
 def _listed_as(daemon_set: DaemonSet) -> object:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from webhook.cluster import paths
 from webhook.cluster.client import Client, Params
 from webhook.cluster.watch import named
-from webhook.fleet.snapshot import Snapshot, node_objects_to_watch, pods_to_watch
+from webhook.fleet.snapshot import Snapshot, node_objects_to_watch, pods_to_report_on, pods_to_watch
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
@@ -76,9 +76,8 @@ async def read_listed(client: Client) -> tuple[Graph, dict[str, DaemonSet]]:
 
 
 async def read_snapshot(client: Client) -> Snapshot:
-    """With the pods of every listed DaemonSet: they can explain a hold without deciding it."""
     (graph, daemon_sets), nodes = await asyncio.gather(read_listed(client), read_nodes(client))
-    keys = pods_to_watch(graph.rules.values()).union(graph.listed_by) & daemon_sets.keys()
+    keys = pods_to_report_on(graph) & daemon_sets.keys()
     return await completed(
         client, Snapshot(graph, nodes, daemon_sets, await read_pods_of(client, keys), {})
     )
@@ -88,7 +87,7 @@ async def completed(client: Client, known: Snapshot) -> Snapshot:
     """`known`, with the pods and other objects that its rules need and that it lacks."""
     rules = known.graph.rules.values()
     pods = await read_pods_of(
-        client, pods_to_watch(rules) & known.daemon_sets.keys() - known.pods.keys()
+        client, pods_to_watch(known.graph) & known.daemon_sets.keys() - known.pods.keys()
     )
     lacking = (each for each in node_objects_to_watch(rules) if each.path not in known.node_objects)
     others = await read_node_objects(client, lacking)

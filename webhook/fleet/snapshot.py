@@ -1,6 +1,6 @@
 """The cluster as it is known at one moment, from the server's caches or from one reading."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -37,12 +37,18 @@ class Snapshot(Struct, frozen=True, dict=True):
         return Observations(now, self.daemon_sets, self.pods, self.at_risk, self.node_objects)
 
 
-def pods_to_watch(rules: Collection[Rule]) -> set[str]:
+def pods_to_watch(graph: Graph) -> set[str]:
     """The DaemonSets whose pods decide a rule, or could be evicted by one."""
+    rules = graph.rules.values()
     keys = {key for rule in rules for key in rule.watched_daemon_sets}
     if any(evicts(rule.gate) for rule in rules):
         keys.update(each.key for rule in rules for each in rule.spec.daemon_sets)
     return keys
+
+
+def pods_to_report_on(graph: Graph) -> set[str]:
+    """The pods of any listed DaemonSet can explain a hold, also if they do not decide it."""
+    return pods_to_watch(graph).union(graph.listed_by)
 
 
 def node_objects_to_watch(rules: Iterable[Rule]) -> set[NodeObjects]:

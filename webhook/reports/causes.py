@@ -44,14 +44,14 @@ def causes(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
         case Reason.RELEASED:
             yield Cause("opened at its deadline by onDeadline: Release, and still unmet")
         case Reason.STABILIZING:
-            left = duration(verdict.changes_at - evaluated.graph.now)
+            left = duration(verdict.changes_at - evaluated.seen.now)
             yield Cause(
                 f"met, and must stay so for {left} more",
                 "Wait.",
                 "met, but not for long enough yet",
             )
         case Reason.GRACE_PERIOD:
-            left = duration((verdict.unmet_since or 0) + rule.grace - evaluated.graph.now)
+            left = duration((verdict.unmet_since or 0) + rule.grace - evaluated.seen.now)
             yield Cause(f"in its grace period, for at most {left} more")
         case Reason.OVER_BUDGET:
             if verdict.silent and rule.spec.max_disrupted is None:

@@ -41,11 +41,11 @@ def outline(graph: Graph) -> list[Entry]:
 
 
 def _listed(rule: Rule) -> list[str]:
-    written = (each.daemon_sets for each in rule.signals if isinstance(each, ReadyPods))
+    signal = next((each for each in rule.signals if isinstance(each, ReadyPods)), ReadyPods())
     return [
         (f"{each} ({', '.join(each.members)})" if each.members else str(each))
-        + (" (not waited for)" if each.require == "Never" else "")
-        for each in next(written, ())
+        + ("" if each in signal.required else " (not waited for)")
+        for each in signal.daemon_sets
     ]
 
 
