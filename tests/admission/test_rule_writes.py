@@ -57,6 +57,14 @@ async def replicas(api, monkeypatch):
         each.caches.stop()
 
 
+async def store(api, replicas, document):
+    """No review has reserved it, so the replicas learn of it only from their watches."""
+    stored = await api.admin.save(paths.RULES, document)
+    name = stored["metadata"]["name"]
+    await eventually(lambda: all(name in each.caches.rules.items for each in replicas))
+    return stored
+
+
 def edited(stored, *after):
     metadata = {**stored["metadata"], "generation": stored["metadata"]["generation"] + 1}
     return {**rule_doc(metadata["name"], *after), "metadata": metadata}
@@ -82,7 +90,7 @@ async def test_more_sound_writes_than_fit_a_batch_all_get_in(replicas, monkeypat
 
 
 async def test_a_dry_run_a_refusal_and_a_name_that_is_taken_reserve_nothing(api, replicas):
-    await api.admin.save(paths.RULES, rule_doc("taken"))
+    await store(api, replicas, rule_doc("taken"))
     assert await replicas[0].refusal(rule_doc("tried"), dry_run=True) == ""
     assert await replicas[0].refusal(rule_doc("loop", "loop")) != ""
     assert await replicas[0].refusal(rule_doc("taken")) == ""
@@ -93,7 +101,7 @@ async def test_a_write_waits_for_the_one_in_its_way_and_is_then_told_the_plain_c
     api, replicas, monkeypatch
 ):
     monkeypatch.setattr(rule_writes, "_PATIENCE_SECONDS", 60)
-    edit = edited(await api.admin.save(paths.RULES, rule_doc("a")), "b")
+    edit = edited(await store(api, replicas, rule_doc("a")), "b")
     assert await replicas[0].refusal(edit) == ""
     waiting = asyncio.create_task(replicas[1].refusal(rule_doc("b", "a")))
     assert await replicas[1].refusal(rule_doc("bystander")) == ""
@@ -104,7 +112,7 @@ async def test_a_write_waits_for_the_one_in_its_way_and_is_then_told_the_plain_c
 
 
 async def test_an_edit_that_may_yet_fail_does_not_free_what_the_stored_rule_holds(api, replicas):
-    stored = await api.admin.save(paths.RULES, rule_doc("a", "b"))
+    stored = await store(api, replicas, rule_doc("a", "b"))
     assert await replicas[0].refusal(edited(stored)) == ""
     assert "cycle" in await replicas[1].refusal(rule_doc("b", "a"))
 

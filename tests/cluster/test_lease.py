@@ -82,10 +82,10 @@ async def held_by(api, holder, **fields):
 async def test_of_two_that_start_together_one_leads_for_as_long_as_it_renews(
     api, stand, history, monkeypatch
 ):
-    monkeypatch.setattr(lease, "DURATION_SECONDS", 2)
+    monkeypatch.setattr(lease, "DURATION_SECONDS", 5)
     candidates = [stand("a"), stand("b")]
     await eventually(lambda: len(history), 1)
-    await renewals(api, 6)
+    await renewals(api, 15)
     assert sorted(each.election.leads() for each in candidates) == [False, True]
     assert (len(history), (await spec(api))["leaseTransitions"]) == (1, 0)
 

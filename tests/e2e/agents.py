@@ -73,3 +73,17 @@ async def running(cluster, count=3, strategy="RollingUpdate"):
     await cluster.join_many(count)
     await rolled_out(cluster, count)
     return uids(cluster, "x")
+
+
+async def templates_are_written(cluster):
+    """The leader puts these writes off for some seconds. A witness shows that it is past that."""
+    await cluster.given(daemon_set_doc("witness", nodeSelector={"pool": "witness"}))
+    await cluster.given(listing_doc("witness", "witness", select={"pool": "witness"}))
+
+    async def changed():
+        return await cluster.generation("witness") > 1
+
+    await eventually(changed)
+    await cluster.settle()
+    pods = (each.document for each in cluster.kubelets.pods.items.values())
+    assert not any(names.CARRIED_LABEL in pod["metadata"].get("labels", {}) for pod in pods)

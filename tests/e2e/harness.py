@@ -179,7 +179,7 @@ class Cluster:
         await eventually(lambda: len(self.happened(what, subject, node)) >= times)
 
     async def settle(self, but_for=None):
-        """Return once the leader has dealt with every earlier change, and the timeline has seen it.
+        """Return once the leader has dealt with every earlier change, and all caches have seen it.
 
         This writes nothing. It does not wait for retries, nor for what the leader has put off on a
         timer, such as a status or an Event, nor for work on the kind `but_for`.

@@ -15,7 +15,8 @@ FOLLOWED = (paths.NODES, *_CONFIGURATION)
 
 async def outstanding(cluster, but_for=None):
     """The gauges are read before the lists, so a write that has just ended shows as a lag."""
-    scrapes = await asyncio.gather(*(each.ask("/metrics") for each in cluster.product.replicas))
+    replicas = cluster.product.replicas
+    scrapes = await asyncio.gather(*(each.ask("/metrics") for each in replicas))
     swept = [text for _, text in scrapes if total(text, "node_readiness_sweep_complete")]
     if len(swept) != 1:
         return ["no leader has completed its sweep"]
@@ -24,11 +25,11 @@ async def outstanding(cluster, but_for=None):
     if any(pending.values()):
         return [f"work is pending on a {kind}" for kind, count in pending.items() if count]
 
-    versions = _gauge(swept[0], "cache_resource_version", "collection")
-    counts = _gauge(swept[0], "cache_objects", "collection")
     caches = [
-        ("the leader", each, version, counts.get(each))
-        for each, version in versions.items()
+        (owner, each, version, _gauge(text, "cache_objects", "collection").get(each))
+        for replica, (_, text) in zip(replicas, scrapes, strict=True)
+        if (owner := "the leader" if text is swept[0] else replica.ready and "a follower")
+        for each, version in _gauge(text, "cache_resource_version", "collection").items()
         if (path := each.partition("?")[0]) in FOLLOWED or path.endswith("/pods")
     ]
     caches += [

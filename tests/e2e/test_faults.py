@@ -80,11 +80,18 @@ async def test_a_killed_leader_is_replaced(cluster):
     await cluster.held_by()
 
 
+async def forget_requests(cluster, proxy):
+    """The leader may have opened the node itself, had the backstop's policy just changed."""
+    await cluster.settle()
+    proxy.log.clear()
+
+
 async def test_a_change_between_our_read_and_our_write_survives(cluster, proxy):
     """NRC 292."""
     theirs, later = ({"key": key, "effect": "NoSchedule"} for key in ("theirs", "later"))
     await cluster.given(rule_doc("a"))
     await cluster.join(taints=[theirs])
+    await forget_requests(cluster, proxy)
 
     async def get_in_first(request):
         if (request.method, request.path) == ("PATCH", NODE):
@@ -118,6 +125,7 @@ async def test_a_replica_is_not_ready_and_takes_no_review_until_it_has_the_rules
 async def test_retry_after_is_honoured_and_errors_are_outlasted(cluster, proxy):
     await cluster.given(rule_doc("a"))
     await cluster.join()
+    await forget_requests(cluster, proxy)
     faults = [failure(429, **{"Retry-After": "2"}), failure(500), failure(500)]
 
     async def fail_writes(request):

@@ -54,7 +54,7 @@ async def test_a_blip_writes_nothing_and_a_lasting_fault_is_tainted_on_time(clus
     await cluster.report("sick", a="False")
     await cluster.report("blip", a="True")
     version = (await cluster.node("blip"))["metadata"]["resourceVersion"]
-    await cluster.held_by("a", node="sick")
+    await cluster.until("tainted", "a", "sick")
     assert time.monotonic() - began >= 5
     assert (await cluster.node("blip"))["metadata"]["resourceVersion"] == version
     assert ever_tainted(cluster) == {"sick"}

@@ -21,11 +21,11 @@ async def test_waive_opens_one_gate_on_one_node_until_it_ends(cluster):
     assert await cluster.gates("n001") == {"a", "b"}
 
     # A wider waiver does not clash with the first, and waiving again moves the end.
-    assert (
-        await cluster.readiness("waive", "a", "-l", "pool in (gpu)", "--for", "2s", stdin="y\n")
-    ).code == 0
+    wider = ("waive", "a", "-l", "pool in (gpu)", "--for")
+    assert (await cluster.readiness(*wider, "2h", stdin="y\n")).code == 0
     await cluster.until("lifted", "a", "n001")
-    assert (await cluster.readiness(*command, "1s", "--yes")).code == 0
+    for each in (wider, command):
+        assert (await cluster.readiness(*each, "2s", "--yes")).code == 0
     await cluster.until("tainted", "a", "n000")
 
 
@@ -66,6 +66,7 @@ async def test_timeline_and_status_read_what_the_server_recorded(cluster):
     await cluster.given(rule_doc("a"), rule_doc("b", "a"))
     nodes = await cluster.join_many(3)
     await cluster.report(nodes[0], a="True")
+    await cluster.held_by("b", node=nodes[0])
     await cluster.age()
     await cluster.age()
     await cluster.report(nodes[0], b="True")
@@ -115,6 +116,7 @@ async def test_the_advice_on_a_conflict_works(cluster):
 
 async def test_a_selector_that_takes_no_node_or_all_of_them_is_warned_of(cluster):
     await cluster.join(a="True")
+    await cluster.settle()
 
     async def warnings(**spec):
         return (await cluster.apply(rule_doc("a", **spec), flags=["--dry-run=server"])).err

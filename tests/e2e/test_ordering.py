@@ -64,7 +64,7 @@ async def test_a_running_but_unready_pod_holds_its_branch_and_no_other(cluster):
     await install(cluster, BRANCHES)
     await cluster.join()
     await cluster.held_by("a", "b")
-    assert cluster.happened("bound", "a")
+    await cluster.until("bound", "a")
     assert not cluster.happened("bound", "b")
     await cluster.make_ready("a")
     await cluster.held_by()

@@ -3,6 +3,7 @@
 import time
 
 from tests.builders import POOL, bootstrap_doc, daemon_set_doc, rule_doc
+from tests.e2e.agents import templates_are_written
 from tests.e2e.harness import short_gates
 from webhook.objects import names
 from webhook.objects.wire import timestamp
@@ -64,6 +65,7 @@ async def test_a_suspended_override_of_a_run_last_rule_restarts_nothing(cluster)
     assert short_gates(await cluster.join("waived", labels=ZONE)) == {"cni"}
     assert short_gates(await cluster.join()) == {"cni", "test"}
     await cluster.tainted_count(0)
+    await templates_are_written(cluster)
     assert (await cluster.generation("cni"), await cluster.generation("test")) == (1, 1)
 
 
@@ -73,4 +75,4 @@ async def test_the_exempt_label_opens_every_gate_and_earns_no_mark(cluster):
     await cluster.kubectl("label", "node", "n", f"{names.EXEMPT_LABEL}=true")
     await cluster.held_by()
     await cluster.kubectl("label", "node", "n", f"{names.EXEMPT_LABEL}-")
-    assert await cluster.gates() == {"a", "b"}
+    await cluster.held_by("a", "b")

@@ -139,7 +139,8 @@ async def test_the_daemonset_controllers_pods_are_held_to_the_policy_in_one_revi
 
 async def test_tolerations_that_we_left_behind_stop_no_pod(cluster):
     await with_mode(cluster, "Enforce")
-    await cluster.given(rule_doc("b", agents=["x"]), daemon_set_doc("x"))
+    await cluster.given(rule_doc("b", agents=["x"]))
+    await cluster.given(daemon_set_doc("x"))
     await cluster.tolerates("x", "a", "b")
     await cluster.kubectl("delete", "nrr", "b")
     await cluster.join(a="True")

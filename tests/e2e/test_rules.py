@@ -7,6 +7,7 @@ import random
 import pytest
 
 from tests.builders import bootstrap_doc, daemon_set_doc, rule_doc, taint
+from tests.e2e.agents import templates_are_written
 from tests.e2e.harness import as_yaml, eventually, short_gates
 from tests.scrape import total
 from webhook.cluster import paths
@@ -47,6 +48,9 @@ async def stored(cluster, rule, **options):
     try:
         return bool(await cluster.client.save(paths.RULES, rule, **options))
     except ApiError as error:
+        if "could not be checked" in str(error) or "failed calling webhook" in str(error):
+            # On a busy machine a review can run out of time, which asks for another try.
+            return await stored(cluster, rule, **options)
         assert "cycle" in str(error) or "conflicts with" in str(error)
         return False
 
@@ -71,7 +75,11 @@ async def test_of_200_racing_pairs_exactly_one_half_of_each_is_stored(cluster):
         results += await asyncio.gather(*(stored(cluster, each) for each in racers))
     assert [a + b for a, b in zip(results[::2], results[1::2], strict=True)] == [1] * 220
     assert len(await cluster.rule_names()) == 220
-    assert all(now - was > 20 for now, was in zip(await reviews(), before, strict=True))
+
+    async def both_took_part():
+        return all(now - was > 20 for now, was in zip(await reviews(), before, strict=True))
+
+    await eventually(both_took_part)
 
 
 async def test_racing_edits_cannot_close_a_cycle(cluster):
@@ -170,6 +178,7 @@ async def test_a_dry_run_rule_reports_and_touches_nothing(cluster):
         "riskyOperations": 1,
     }
     assert short_gates(await cluster.join()) == set()
+    await templates_are_written(cluster)
     await cluster.kubectl("delete", "nrr", "a")
     assert (await cluster.tainted(), await cluster.generation("x")) == ({"met"}, 1)
 

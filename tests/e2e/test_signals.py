@@ -52,6 +52,7 @@ async def test_one_rule_waits_for_a_pod_a_resource_a_driver_and_another_projects
 async def test_a_preview_and_a_dry_run_count_by_signals_that_nothing_watches_yet(cluster):
     await cluster.join_many(3)
     await cluster.kubelets.register_csi_driver("n000", "ebs")
+    await cluster.settle()
     rule = rule_doc("a", conditions=None, csiDrivers=["ebs"], maxDisrupted=9, dryRun=True)
     assert "would taint 2 nodes in service" in await cluster.given(rule)
 

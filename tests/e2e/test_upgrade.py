@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.builders import WILDCARD, bootstrap_doc, daemon_set_doc, policy_doc, rule_doc
+from tests.e2e.agents import templates_are_written
 from tests.e2e.harness import cluster_on, eventually, short_gates
 from webhook import MANIFESTS
 from webhook.cluster import paths, snapshot
@@ -92,6 +93,7 @@ async def test_old_and_new_replicas_side_by_side_taint_lift_and_restart_nothing(
             assert await fleet() == before
 
         before = await fleet()
+        await cluster.timeline.nodes.catch_up()
         cluster.timeline.moments.clear()
         await plane.kubectl("apply", "-f", MANIFESTS / "install.yaml")
         new = await start()
@@ -110,6 +112,7 @@ async def test_old_and_new_replicas_side_by_side_taint_lift_and_restart_nothing(
             m for m in cluster.timeline.moments if m.what in changed and "sentinel" not in m.node
         ] == []
         assert not cluster.happened("bound", "wild", "joining")
+        await templates_are_written(cluster)
         assert [await cluster.generation(name) for name in ("plain", "wild")] == [1, 1]
 
         for name in ("joining", "halfway", "meanwhile0", "meanwhile3"):

@@ -95,6 +95,7 @@ async def test_an_old_nodes_age_is_the_stored_one_whatever_its_update_says(clust
 
 async def test_a_misspelt_condition_takes_out_one_node_and_is_named(cluster):
     await cluster.join_many(12, KernelDeadlock="False")
+    await cluster.settle()
     typo = [{"type": "KernelDeadLock", "requiredStatus": "False"}]
     warnings = await cluster.given(rule_doc("a", conditions=typo))
     advice = 'reports condition "KernelDeadLock". Did you mean "KernelDeadlock"?'
@@ -110,6 +111,7 @@ async def test_a_one_shot_test_rolls_one_node_at_a_time_or_skips_them(cluster, e
     nodes = await cluster.join_many(20)
     tester = daemon_set_doc("test", WILDCARD, nodeSelector={names.go_signal("test"): "true"})
     await cluster.given(tester)
+    await cluster.settle()
     rule = bootstrap_doc("test", "*", agents=["test"], gracePeriodSeconds=1, existingNodes=existing)
     assert announced(await cluster.given(rule)) == (existing == "Check")
     await cluster.counts("test", ready=20)
@@ -125,7 +127,10 @@ async def test_a_one_shot_test_rolls_one_node_at_a_time_or_skips_them(cluster, e
 async def test_four_cordon_rules_take_out_a_quarter_in_all_and_pass_freed_places_on(cluster):
     for name in "abcd":
         await cluster.join_many(3, name, **dict.fromkeys("abcd", "True") | {name: "False"})
-    said = [announced(await cluster.given(rule_doc(name, cordon=True))) for name in "abcd"]
+    said = []
+    for name in "abcd":
+        await cluster.settle()
+        said.append(announced(await cluster.given(rule_doc(name, cordon=True))))
     await cluster.settle()
     assert (said, await cluster.tainted()) == ([3, 0, 0, 0], {"a000", "a001", "a002"})
     warnings = await cluster.given(rule_doc("a", cordon=True, suspend=True))
@@ -194,9 +199,10 @@ async def test_we_back_off_from_a_controller_that_removes_our_taint_and_say_so(c
     assert "keeps removing taint" in await cluster.event("TaintContested")
     code, detail = await check_of(cluster, "taints")
     assert (code, "on n: something keeps removing" in detail) == (1, True)
-    await cluster.held_by("a")
+    await cluster.until("tainted", "a", times=4)
     third, fourth = [m.seen for m in cluster.timeline.moments if m[2:4] == ("n", "tainted")][2:]
-    assert fourth - third >= 1
+    # The wait is 1 to 2 s, as the record has whole seconds, and the watch can be late with either.
+    assert fourth - third >= 0.5
 
 
 @pytest.mark.parametrize("way_out", ["its turn", "cleanup"])

@@ -14,6 +14,7 @@ from webhook.cluster.errors import ApiError
 async def add_working_node(cluster, name):
     machine = cluster.add_node(name)
     await cluster.until_open(name)
+    await eventually(lambda: bool(cluster.happened(name, "lifted", "storage")))
     cluster.timeline.moments.clear()
     machine.break_storage()
     return machine
