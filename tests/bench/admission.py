@@ -3,17 +3,14 @@
 import asyncio
 import ssl
 import time
-from base64 import b64encode
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
-from ipaddress import IPv4Address
 from statistics import mean, median
 
 import msgspec
 
-from certs.issue import new_ca, new_serving
 from tests.bench import fleet, release, rig
 from tests.builders import WILDCARD, bootstrap_doc, rule_doc
+from tests.e2e import other_webhook
 from tests.scrape import api_metrics, total, webhook_calls
 from webhook.cluster import paths
 from webhook.sandbox.kubelets import as_kubelet
@@ -28,32 +25,10 @@ TEN_RULES = [
 
 @asynccontextmanager
 async def empty_webhook(plane):
-    host, now = f"{plane.network}.254", datetime.now(UTC)
-    pair = new_serving(ca := new_ca(now), [IPv4Address(host)], now)
-    for name, content in zip(("empty.crt", "empty.key"), pair, strict=True):
-        (plane.folder / name).write_bytes(content)
-    process = rig.helper(plane, "empty_webhook", host, "empty.crt", "empty.key")
-    webhook = {
-        "name": "empty.example.com",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "failurePolicy": "Ignore",
-        "clientConfig": {
-            "url": f"https://{host}:8443/nodes",
-            "caBundle": b64encode(ca.certificate).decode(),
-        },
-        "rules": [
-            {
-                "apiGroups": [""],
-                "apiVersions": ["v1"],
-                "resources": ["nodes"],
-                "operations": ["CREATE"],
-            }
-        ],
-    }
-    await plane.client.save(
-        paths.WEBHOOK_CONFIGURATIONS[0], {"metadata": {"name": "empty"}, "webhooks": [webhook]}
-    )
+    host = f"{plane.network}.254"
+    ca, files = other_webhook.issue_certificate(plane, host)
+    process = rig.helper(plane, "empty_webhook", host, *files)
+    await other_webhook.register(plane, f"https://{host}:8443/nodes", ca, "nodes", "CREATE")
 
     async def running():
         process.require_running()

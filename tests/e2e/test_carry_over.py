@@ -18,6 +18,7 @@ from tests.e2e.agents import (
     uids,
 )
 from tests.e2e.harness import as_yaml, eventually
+from tests.e2e.proxy import failure
 from webhook import MANIFESTS
 from webhook.cluster import paths
 from webhook.objects.names import APP, NAMESPACE
@@ -81,6 +82,11 @@ async def test_gate_after_gate_replaces_no_pod_and_undo_goes_to_the_owners_last_
 async def test_pods_that_were_out_of_date_stay_so(cluster):
     await running(cluster, 2, "OnDelete")
     await cluster.given(agent_doc(strategy="OnDelete", version="v2"))
+
+    async def history():
+        return len(await revisions(cluster))
+
+    await eventually(history, 2)
     old = [pod["metadata"]["labels"] for pod in cluster.pods("x")]
     await cluster.join("late")
     await cluster.until("ready", "x", "late")
@@ -154,6 +160,50 @@ async def test_a_new_leader_carries_on_from_any_step(cluster, proxy):
     for step in STEPS:
         await rolled_out(cluster, 3, step, gates=["a"])
     assert uids(cluster, *STEPS) == before
+
+
+async def test_a_new_leader_deletes_the_revision_that_the_last_one_left(cluster, proxy):
+    before, reached = await running(cluster), asyncio.Event()
+
+    async def hold(request):
+        if request.method == "DELETE":
+            reached.set()
+            await asyncio.Event().wait()
+
+    async def history():
+        return len(await revisions(cluster))
+
+    proxy.intercept = hold
+    await cluster.given(listing_doc("a", "x"))
+    await eventually(reached.is_set)
+    await cluster.stop()
+    assert await history() == 2
+    await cluster.product.scale_up(1)
+    await eventually(history, 1)
+    assert uids(cluster, "x") == before
+
+
+async def test_writes_that_keep_failing_hold_up_an_owners_change_on_no_other_pod(cluster, proxy):
+    name = "numbered"
+    resume, _ = await stop_at(cluster, proxy, name)
+    failing = min(pod["metadata"]["name"] for pod in cluster.pods(name))
+
+    async def fail(request):
+        if request.method == "PATCH" and request.path.endswith((f"/{failing}", f"/{name}")):
+            return failure(500)
+        return None
+
+    def updated():
+        return sum(p["spec"]["containers"][0]["image"].endswith("v2") for p in cluster.pods(name))
+
+    await cluster.stop()
+    resume.set()
+    await cluster.kubectl("set", "image", "-n", "agents", f"ds/{name}", "main=example.com/v2")
+    proxy.intercept = fail
+    cluster.product.launch(kubeconfig=proxy.kubeconfig)
+    await eventually(updated, 2)
+    proxy.intercept = None
+    await rolled_out(cluster, 3, name, "v2", gates=["a"])
 
 
 async def test_neither_a_re_apply_nor_a_new_pod_in_the_middle_upsets_it(cluster, proxy):

@@ -5,8 +5,10 @@ from contextlib import asynccontextmanager
 from tests.builders import POOL, daemon_set_doc, rule_doc
 from tests.e2e.agents import agent_doc, carried, listing_doc, rolled_out, running, uids
 from tests.e2e.harness import as_yaml, cluster_on, eventually
+from tests.e2e.other_webhook import another_webhook
 from tests.e2e.proxy import FaultProxy
 from webhook.cluster import paths
+from webhook.cluster.client import MERGE
 from webhook.cluster.errors import ApiError
 from webhook.objects import names
 from webhook.sandbox.binaries import locate
@@ -76,6 +78,25 @@ async def test_pods_are_left_alone_while_the_template_cannot_be_written(cluster)
         assert carried(cluster) == 0
     await rolled_out(cluster, 2, gates=["a"])
     assert uids(cluster, "x") == before
+
+
+async def test_we_set_off_no_other_webhook_that_would_replace_the_pods(cluster):
+    before = await running(cluster, 2)
+    patch = [{"op": "add", "path": "/spec/template/metadata/labels/scanned", "value": "yes"}]
+
+    async def patches():
+        return b"scanned" in await cluster.client.request(
+            "PATCH", X, {}, params={"dryRun": "All"}, headers={"Content-Type": MERGE}
+        )
+
+    async with another_webhook(cluster.plane, "daemonsets", patch):
+        await eventually(patches)
+        await cluster.given(listing_doc("a", "x"))
+        await eventually(lambda: "rollout restart ds/x" in cluster.logs())
+        assert (await cluster.generation("x"), carried(cluster)) == (1, 0)
+        assert uids(cluster, "x") == before
+        await cluster.kubectl("rollout", "restart", "-n", "agents", "ds/x")
+        await rolled_out(cluster, 2, gates=["a"])
 
 
 async def test_we_start_no_change_to_an_operators_daemon_set_unless_told_to(cluster):

@@ -7,6 +7,7 @@ import pytest
 from tests.builders import daemon_set_doc, rule_doc, toleration
 from tests.e2e.harness import as_yaml, eventually
 from webhook.cluster import paths
+from webhook.objects import names
 
 OWN = {"key": "own", "operator": "Exists"}
 CLIENTS = {
@@ -35,6 +36,20 @@ async def test_applying_again_restarts_nothing_and_shows_no_drift(cluster, clien
     await cluster.kubectl(*write, "-f", "-", stdin=changed)
     await cluster.tolerates("x", "a", "m")
     assert await cluster.generation("x") == 3
+
+
+async def test_tolerations_become_the_owners_once_our_annotation_is_emptied(cluster):
+    await cluster.given(rule_doc("a", agents=["x"]))
+    await cluster.given(daemon_set_doc("x"))
+    annotate = ("annotate", "-n", "agents", "ds/x", "--overwrite")
+    for change, ours in (("-", True), ("=", False)):
+        await cluster.kubectl(*annotate, names.ADDED_TOLERATIONS + change)
+        stored = await cluster.daemon_set("x")
+        assert (names.ADDED_TOLERATIONS in stored["metadata"]["annotations"]) == ours
+        assert stored["metadata"]["generation"] == 1
+    await cluster.kubectl("delete", "nrr", "a")
+    await cluster.kubectl("set", "image", "-n", "agents", "ds/x", "main=example.com/v2")
+    await cluster.tolerates("x", "a")
 
 
 async def test_ten_rules_applied_together_change_a_daemon_set_once(cluster):

@@ -32,12 +32,25 @@ async def read_history(client: Client, daemon_set: DaemonSet) -> History:
     return History(daemon_set, tuple(sorted(revisions, key=lambda each: -each.number)))
 
 
-async def read_unchanged(client: Client, daemon_set: DaemonSet) -> DaemonSet:
+async def read_unchanged(client: Client, daemon_set: DaemonSet) -> Json:
     """Its latest version, which moves with every change of status. A new spec is a conflict."""
-    latest = await read_daemon_set(client, daemon_set.key)
-    if latest.spec_version != daemon_set.spec_version:
+    latest = await client.get(paths.of(paths.DAEMON_SETS, daemon_set.key))
+    if msgspec.convert(latest, DaemonSet).spec_version != daemon_set.spec_version:
         raise ApiError(409, f"DaemonSet {daemon_set.key} has changed")
     return latest
+
+
+async def delete_superseded(client: Client, history: History) -> None:
+    for revision in history.superseded:
+        meta = revision.metadata
+        path = paths.of(paths.REVISIONS, f"{meta.namespace}/{meta.name}")
+        # The controller renumbers a revision that the owner has gone back to.
+        options = {"preconditions": {"resourceVersion": meta.resource_version}}
+        try:
+            await client.request("DELETE", path, options)
+        except ApiError as error:
+            if not (error.gone or error.conflict):
+                raise
 
 
 async def patch_pod(client: Client, pod: PodRevision, patch: Json) -> None:

@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 
 from webhook.cluster import paths
 from webhook.cluster.caches import Caches
-from webhook.cluster.client import MERGE, Client
+from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError, backoff
-from webhook.cluster.revisions import PodRevisions, patch_pod, read_history, read_unchanged
+from webhook.cluster.revisions import PodRevisions, delete_superseded, patch_pod, read_history
+from webhook.cluster.templates import rehearse_template, write_template
 from webhook.cluster.watch import Watch
 from webhook.gates import no_execute, tolerations
 from webhook.gates.carry_over import History, next_patch, overtaken
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.revisions import PodRevision
-from webhook.objects.taints import Taint, tolerating, untolerated
+from webhook.objects.taints import Taint, untolerated
 from webhook.reconciler.queue import WorkQueue
 
 _QUIET_SECONDS = 2
@@ -41,6 +42,8 @@ class _Progress:
     """The write of the template that has passed a dry run."""
     written: dict[str, str] = field(default_factory=dict)
     """The version that each pod had when we wrote to it, until the watch brings the next."""
+    unvisited: list[str] = field(default_factory=list)
+    """The pods that the last turn did not come to. The next goes on with them."""
     refusals: dict[str, ApiError] = field(default_factory=dict)
     retry_at: float | None = None
     """When the pods that refused are asked again."""
@@ -59,6 +62,7 @@ class DaemonSetReconciler:
         self._carried.listeners.append(self._carried_changed)
         self._carried_counts: Counter[str] = Counter()
         self._progress: dict[str, _Progress] = {}
+        self._inspected: set[str] = set()
         self._due: dict[str, float] = {}
         self._all_due = True
         self._quiet_at = self._give_up_at = 0.0
@@ -112,7 +116,7 @@ class DaemonSetReconciler:
 
     async def _reconcile(self, key: str) -> None:
         daemon_set = self._caches.daemon_sets.items.get(key)
-        if daemon_set and self._has_work(daemon_set):
+        if daemon_set and (self._has_work(daemon_set) or await self._left_undone(daemon_set)):
             if (pods := self._pods.follow(key)) is None:
                 self._due[key] = 0
                 return
@@ -134,6 +138,16 @@ class DaemonSetReconciler:
         exposed = known and any(untolerated(each, to_stay) for each in known.tolerations)
         return bool(exposed or tolerations.coming(graph, daemon_set))
 
+    async def _left_undone(self, daemon_set: DaemonSet) -> bool:
+        """An earlier leader may have ended before the last step, of which no pod shows a sign."""
+        graph, key = self._caches.graph, daemon_set.key
+        changed_by_us = daemon_set.added and daemon_set.metadata.generation > 1
+        if key in self._inspected or not (changed_by_us and key in graph.listed_by):
+            return False
+        history = await read_history(self._client, daemon_set)
+        self._inspected.add(key)
+        return bool(history.superseded) and tolerations.may_change(graph, daemon_set)
+
     async def _advance(self, daemon_set: DaemonSet, pods: Mapping[str, PodRevision]) -> bool:
         """Take the next step, and say whether all is done. A watch or `_due` brings us back."""
         key, graph = daemon_set.key, self._caches.graph
@@ -148,12 +162,15 @@ class DaemonSetReconciler:
             progress.history = History(daemon_set, progress.history.revisions[:1])
         coming, failure = tolerations.coming(graph, daemon_set), None
         if coming and progress.rehearsed != tolerations.write_name(daemon_set, coming):
+            # An owner's rollout must wait neither for further rules nor for a dry run that fails.
+            if await self._write_pods(progress, overtaken(daemon_set, pods.values()), [], []):
+                self._due[key] = 0
+                return False
             if self._all_due:
-                # More rules may follow, but an owner's rollout must not wait for them.
-                await self._write_pods(progress, overtaken(daemon_set, pods.values()), [], [])
                 return False
             try:
-                await self._write_template(progress, coming, dry_run=True)
+                await rehearse_template(self._client, daemon_set, coming)
+                progress.rehearsed = tolerations.write_name(daemon_set, coming)
             except ApiError as error:
                 if not error.refused:
                     raise
@@ -168,10 +185,11 @@ class DaemonSetReconciler:
             return False
         if coming:
             # Even if a pod refused, since that must not keep the agent off every new node.
-            await self._write_template(progress, coming, dry_run=False)
+            progress.rehearsed = ""
+            await write_template(self._client, daemon_set, coming)
             return False
         if not any(pod.carried and not pod.terminating for pod in pods.values()):
-            await self._delete_superseded(progress.history)
+            await delete_superseded(self._client, progress.history)
         if failure:
             raise failure
         if progress.refusals:
@@ -207,18 +225,20 @@ class DaemonSetReconciler:
         coming: list[Taint],
         to_stay: list[Taint],
     ) -> bool:
-        """Says whether any pod had a step to take. One that refused it is passed over."""
-        daemon_set, busy, writes = progress.history.daemon_set, False, 0
-        for index, key in enumerate(list(pods), 1):
-            if index % _PODS_BETWEEN_YIELDS == 0:
+        """Says whether any pod may have a step left. One that refused it is passed over."""
+        daemon_set, writes, failure = progress.history.daemon_set, 0, None
+        busy = bool(progress.unvisited)
+        progress.unvisited = progress.unvisited or list(reversed(list(pods)))
+        while progress.unvisited and writes < _PODS_IN_A_TURN:
+            if len(progress.unvisited) % _PODS_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
+            key = progress.unvisited.pop()
             pod = None if key in progress.refusals else pods.get(key)
             if not (pod and (patch := next_patch(pod, progress.history, coming, to_stay))):
                 continue
             busy = True
             latest = self._caches.daemon_sets.items.get(daemon_set.key)
-            current = latest and latest.spec_version == daemon_set.spec_version
-            if writes == _PODS_IN_A_TURN or not (current and self._leads()):
+            if not (latest and latest.spec_version == daemon_set.spec_version and self._leads()):
                 break
             if progress.written.get(key) == pod.version:
                 continue
@@ -229,37 +249,12 @@ class DaemonSetReconciler:
                 if error.refused:
                     progress.refusals[key] = error
                     continue
+                if error.status >= 500:
+                    failure = error
+                    continue
                 if not (error.conflict or error.gone):
                     raise
             progress.written[key] = pod.version
+        if failure:
+            raise failure
         return busy
-
-    async def _write_template(
-        self, progress: _Progress, coming: list[Taint], dry_run: bool
-    ) -> None:
-        """The patch is empty and the webhook does the work, so that we come to own no field."""
-        daemon_set, progress.rehearsed = progress.history.daemon_set, ""
-        name = tolerations.write_name(daemon_set, coming)
-        params, patch = {"fieldManager": name, "dryRun": "All"}, {}
-        if not dry_run:
-            del params["dryRun"]
-            latest = await read_unchanged(self._client, daemon_set)
-            patch = {"metadata": {"resourceVersion": latest.version}}
-        path, headers = paths.of(paths.DAEMON_SETS, daemon_set.key), {"Content-Type": MERGE}
-        answer = await self._client.request("PATCH", path, patch, params=params, headers=headers)
-        stored = DaemonSet.decode(answer).tolerations
-        if tolerating(stored, coming) != stored:
-            raise ApiError(422, "the webhook added no tolerations. Can the API server reach it?")
-        progress.rehearsed = name
-
-    async def _delete_superseded(self, history: History) -> None:
-        for revision in history.superseded:
-            meta = revision.metadata
-            path = paths.of(paths.REVISIONS, f"{meta.namespace}/{meta.name}")
-            # The controller renumbers a revision that the owner has gone back to.
-            options = {"preconditions": {"resourceVersion": meta.resource_version}}
-            try:
-                await self._client.request("DELETE", path, options)
-            except ApiError as error:
-                if not (error.gone or error.conflict):
-                    raise
