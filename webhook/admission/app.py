@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
 
 from webhook.admission.daemonsets import admit_daemon_set
 from webhook.admission.endpoint import Allowance, Endpoint, Handler
@@ -22,7 +22,8 @@ from webhook.cluster.client import Client
 from webhook.cluster.reservations import Reservations
 
 
-def admission_app(client: Client, caches: Caches, namespace: str) -> Starlette:
+def admission_app(client: Client, caches: Caches, namespace: str) -> Router:
+    """A bare router, as each `Endpoint` deals with its own errors and needs no middleware."""
     serializer = RuleWriteSerializer(Reservations(client, namespace, caches.rules), caches)
     handlers: dict[str, Handler] = {
         "nodes": partial(admit_node, caches),
@@ -35,8 +36,8 @@ def admission_app(client: Client, caches: Caches, namespace: str) -> Starlette:
         "policies": partial(admit_policy, caches),
     }
     allowance = Allowance()
-    return Starlette(
-        routes=[
+    return Router(
+        [
             Route(f"/{name}", Endpoint(name, handler, allowance), methods=["POST"])
             for name, handler in handlers.items()
         ]

@@ -12,6 +12,12 @@ from webhook.objects import names
 from webhook.objects.node import Node, NodeDocument
 from webhook.objects.wire import Json
 
+
+def _annotation_path(key: str) -> str:
+    return str(jsonpatch.JsonPointer.from_parts(["metadata", "annotations", key]).path)
+
+
+_RECORD_PATH = _annotation_path(names.RECORD)
 _decode = msgspec.json.Decoder(NodeDocument).decode
 
 
@@ -44,11 +50,7 @@ def _patch(document: NodeDocument, sent: Node, wanted: Node) -> list[Json]:
             patch.append({"op": "add", "path": "/metadata/annotations", "value": {}})
         record = wanted.record.encode()
         change = {"op": "add", "value": record} if record else {"op": "remove"}
-        patch.append({"path": _annotation_path(names.RECORD), **change})
+        patch.append({"path": _RECORD_PATH, **change})
     for mark in sent.marks.keys() - wanted.marks.keys():
         patch.append({"op": "remove", "path": _annotation_path(mark)})
     return patch
-
-
-def _annotation_path(key: str) -> str:
-    return str(jsonpatch.JsonPointer.from_parts(["metadata", "annotations", key]).path)

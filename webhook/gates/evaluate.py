@@ -32,7 +32,7 @@ def evaluate(
     for rule, bit, before, lacks_dependency in graph.governing(node.labels):
         upstream = ALL_CLEAR
         if lacks_dependency or before & unready:
-            at = next(graph.members(before & out_of_service), "")
+            at = next(graph.members(sick)) if (sick := before & out_of_service) else ""
             upstream = Upstream(lacks_dependency, bool(before & unready), bool(before & held), at)
         verdict = verdicts[rule.gate] = judge(rule, subject, upstream)
         if verdict.state is not State.READY:

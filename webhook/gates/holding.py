@@ -17,10 +17,10 @@ def while_held(rule: Rule, subject: Subject, upstream: Upstream, hold: Hold) -> 
     if hold.stale:
         hold = recheck.without_renewed(rule, subject, hold)
     reading = rule.read(subject.node, subject.seen, hold.stale)
-    met = reading.met and not any(each in hold.reports for each in reading.assumed)
+    met = reading.met and not (hold.reports and set(reading.assumed).intersection(hold.reports))
     blocked = _is_blocked(upstream, hold, met)
-    stable = max(rule.spec.stable_seconds, reading.min_stable)
-    met_since = (hold.met_since or math.ceil(now)) if met and stable else None
+    stable = max(rule.spec.stable_seconds, reading.min_stable) if met else 0
+    met_since = (hold.met_since or math.ceil(now)) if stable else None
     stable_at = met_since + stable if met_since else now
     if met and not blocked and now >= stable_at:
         return Verdict(rule, State.READY, Reason.MET, reading, changes_at=reading.changes_at)
