@@ -22,7 +22,7 @@ from tests.builders import NOW, rule_doc
 from tests.fleet.model import UNREACHABLE, Model
 from webhook.gates import evaluate as evaluation
 from webhook.objects import names
-from webhook.objects.taints import Taint, evicts, is_ours
+from webhook.objects.taints import Taint, evicts
 from webhook.objects.wire import timestamp
 from webhook.rules.rule import Rule
 
@@ -91,10 +91,10 @@ class Promises(RuleBasedStateMachine):
             machine.has_worked = True
         for rule in rules:
             if machine.has_worked and rule.gate in new.taints.keys() - old.taints.keys():
-                self.check_budget(rule, machine, old)
+                self.check_budget(rule, machine)
         assert new.unschedulable <= bool(machine.taken_out), "a cordon outside any budget"
 
-    def check_budget(self, rule, machine, old):
+    def check_budget(self, rule, machine):
         upstream = {self.model.rules[name].gate for name in rule.dependencies}
         upstream |= {
             self.model.rules[n].gate
@@ -104,7 +104,6 @@ class Promises(RuleBasedStateMachine):
         recovering = "Recovery" in rule.rechecks and upstream & machine.taken_out
         if (rule.gate in machine.excused or recovering) and not evicts(rule.gate):
             return
-        was_out = any(map(is_ours, old.taints)) or machine.taken_out
         machine.taken_out.add(rule.gate)
         governed = [each for each in self.model.machines.values() if governs(rule, each.node)]
         working = [each for each in governed if each.node.ready]
@@ -112,7 +111,7 @@ class Promises(RuleBasedStateMachine):
         budget = 1 if limit == 1 else math.ceil(len(governed) * (0.5 if limit else 0.25))
         if machine.node.ready:
             assert sum(rule.gate in each.taken_out for each in working) <= budget, "over budget"
-            if limit is None and not was_out:
+            if limit is None:
                 assert sum(bool(each.taken_out) for each in working) <= budget, "budgets add up"
 
     def pick(self, number):

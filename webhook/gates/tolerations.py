@@ -110,9 +110,10 @@ def inject(
     """
     if not injects(graph, new.key):
         return None
-    # A client that replaces the object drops our annotation, so only an empty one disowns them.
-    disowned = (new.metadata.annotations or {}).get(names.ADDED_TOLERATIONS) == ""
-    ours = new.added | (old.added if old and not disowned else frozenset())
+    ours = new.added | (old.added if old else frozenset())
+    # A client that replaces the object drops our annotation, so only an empty one is a claim.
+    if (new.metadata.annotations or {}).get(names.ADDED_TOLERATIONS) == "":
+        ours -= set(new.tolerations)
     base = tuple(each for each in new.tolerations if each not in ours)
     if (
         old
