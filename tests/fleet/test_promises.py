@@ -86,6 +86,12 @@ class Promises(RuleBasedStateMachine):
             and not self.is_met(each.name, machine)
         }
         machine.taken_out &= new.taints.keys()
+        # A node that gave up its place while it was down comes back as any rebooted node does.
+        machine.taken_out -= {
+            gate
+            for gate, hold in new.record.held.items()
+            if old.rebooted and gate in machine.excused and not hold.takes_a_place
+        }
         if machine.open:
             assert not machine.owes, f"{new.name} takes work before it has met {machine.owes}"
             machine.has_worked = True
