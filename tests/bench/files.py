@@ -50,6 +50,17 @@ def dry_runs(rules):
         yield daemon_set_doc(f"a{n}")
 
 
+def dry_chain(rules):
+    """All are in dry run, each after the one before, and each selects a DaemonSet."""
+    for n in range(rules):
+        labels = {"team": f"t{n}"}
+        listing = {"namespace": "agents", "selector": {"matchLabels": labels}}
+        yield rule_doc(f"r{n}", *[f"r{n - 1}"] * bool(n), daemonSets=[listing], dryRun=True)
+        agent = daemon_set_doc(f"a{n}")
+        agent["metadata"]["labels"] = labels
+        yield agent
+
+
 def one_chain(rules):
     """Each rule depends on the 64 before it."""
     return (rule_doc(f"r{n}", *(f"r{m}" for m in range(max(0, n - 64), n))) for n in range(rules))
@@ -58,6 +69,48 @@ def one_chain(rules):
 def one_taint(rules):
     """Each rule has a pool of its own, and all have the same taint."""
     return (rule_doc(f"r{n}", key="shared", select={"pool": f"p{n}"}) for n in range(rules))
+
+
+def one_pool(rules):
+    """Each rule has a DaemonSet, which must tolerate every gate. So `render` prints a square."""
+    for n in range(rules):
+        yield rule_doc(f"r{n}", agents=[f"a{n}"])
+        yield daemon_set_doc(f"a{n}")
+
+
+def one_pool_by_hand(rules):
+    """The same, but we add no tolerations, so each rule's warning counts every DaemonSet."""
+    for n in range(rules):
+        listing = {"namespace": "agents", "name": f"a{n}", "injectTolerations": False}
+        yield rule_doc(f"r{n}", daemonSets=[listing])
+        yield daemon_set_doc(f"a{n}")
+
+
+def run_last(rules):
+    """Half of the rules depend on "*", and half of those are in dry run."""
+    for n in range(rules):
+        yield rule_doc(f"r{n}", *["*"] * (n % 2), select={"pool": f"p{n}"}, dryRun=n % 4 == 1)
+
+
+def expressions(rules):
+    """Each NoExecute rule has a DaemonSet, and selects pools of its own by expressions."""
+    for n in range(rules):
+        pools = {"key": "pool", "operator": "In", "values": [f"p{n}", f"q{n}"]}
+        zones = {"key": "zone", "operator": "NotIn", "values": [f"z{n}"]}
+        selector = {"matchExpressions": [zones, pools]}
+        yield rule_doc(f"r{n}", effect="NoExecute", nodeSelector=selector, agents=[f"a{n}"])
+        yield daemon_set_doc(f"a{n}")
+
+
+def tolerant_pods(rules):
+    """Ten pods for each rule, with the two tolerations that Kubernetes gives every pod."""
+    usual = [
+        {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": "NoExecute"}
+        for key in ("not-ready", "unreachable")
+    ]
+    for n in range(rules):
+        yield in_pool(n)
+        yield from (pod_doc(f"p{n}-{each}", *usual) for each in range(10))
 
 
 def large(rules):
@@ -73,7 +126,22 @@ def too_many(rules):
     return map(in_pool, range(max(rules * 100, 1001)))
 
 
-SHAPES = (mixed, redefined, selectors, dry_runs, one_chain, one_taint, large, too_many)
+SHAPES = (
+    mixed,
+    redefined,
+    selectors,
+    dry_runs,
+    dry_chain,
+    one_chain,
+    one_taint,
+    one_pool,
+    one_pool_by_hand,
+    run_last,
+    expressions,
+    tolerant_pods,
+    large,
+    too_many,
+)
 
 
 def usage(command, file, code):
