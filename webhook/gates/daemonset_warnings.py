@@ -6,30 +6,24 @@ from webhook.gates import tolerations
 from webhook.gates.forecast import will
 from webhook.messages.wording import listing, quoted, whole_listing
 from webhook.objects.daemonset import DaemonSet
-from webhook.objects.taints import untolerated
+from webhook.objects.taints import Gate, untolerated
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
+from webhook.rules.trial import Trial
 
 _SEE_ALL = "kubectl readiness graph"
 
 
 def daemon_set_warnings(
-    rule: Rule, before: Graph, after: Graph, daemon_sets: Mapping[str, DaemonSet]
+    rule: Rule, before: Graph, after: Graph | Trial, daemon_sets: Mapping[str, DaemonSet]
 ) -> Iterator[str]:
     """Looks only at the gates that the write can add to each DaemonSet, so as to stay linear."""
     if rule.name not in after.in_force:
         return
     restarted: list[str] = []
     manual: list[str] = []
-    for key in sorted(after.listed_by.keys() & daemon_sets.keys()):
-        among = {rule.gate}
-        for lister in after.listed_by[key]:
-            if lister.name == rule.name or lister is not before.in_force.get(lister.name):
-                among.update(after.gates)
-            else:
-                was, now = before.position[lister.name], after.position[lister.name]
-                among.update(before.members(was.upstream & ~now.upstream))
-        daemon_set = daemon_sets[key]
+    for key in sorted(key for key in daemon_sets if key in after.listed_by):
+        daemon_set, among = daemon_sets[key], _added_gates(rule, before, after, key)
         if any(lister.name == rule.name for lister in after.listed_by[key]):
             yield from go_signal_warnings([rule], daemon_set)
         if not untolerated(daemon_set.tolerations, tolerations.needs(after, key, among)):
@@ -53,6 +47,17 @@ def daemon_set_warnings(
         )
 
 
+def _added_gates(rule: Rule, before: Graph, after: Graph | Trial, key: str) -> set[Gate] | None:
+    """Those that the write can add to what the DaemonSet needs, or None for any."""
+    gates = {rule.gate}
+    for lister in after.listed_by[key]:
+        if lister.name == rule.name or lister is not before.in_force.get(lister.name):
+            return None
+        if after is not before:
+            gates.update(before.members(before.upstream(lister) & ~after.upstream(lister)))
+    return gates
+
+
 def _restarts(daemon_set: DaemonSet) -> bool:
     return (
         daemon_set.template_generation is None
@@ -61,7 +66,7 @@ def _restarts(daemon_set: DaemonSet) -> bool:
     )
 
 
-def what_to_give(graph: Graph, daemon_set: DaemonSet) -> str:
+def what_to_give(graph: Graph | Trial, daemon_set: DaemonSet) -> str:
     """For a DaemonSet that lacks tolerations which we will not add."""
     gates = listing(dict.fromkeys(taint.gate for taint in tolerations.lacking(graph, daemon_set)))
     lack = f"DaemonSet {daemon_set.key} does not tolerate {gates}"

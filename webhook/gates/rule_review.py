@@ -15,6 +15,7 @@ from webhook.rules.graph import Graph
 from webhook.rules.listings import resolved
 from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import Rule
+from webhook.rules.trial import trial_of
 from webhook.rules.validation import missing_fault, validate_rule
 
 
@@ -41,11 +42,12 @@ def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -
     if not around.together_with:
         listed = (around.known.get(each.key) for each in rule.spec.daemon_sets)
         warnings += [text for each in listed if each for text in unknown_go_signals(graph, each)]
-    if around.daemon_sets:
-        enforced = graph.with_rule(rule.enforced()) if rule.spec.dry_run else graph
-        earlier = around.together_with or before
-        if not around.together_with:
-            earlier, enforced = (resolved(each, around.daemon_sets) for each in (earlier, enforced))
+    if around.daemon_sets and around.together_with:
+        tried = trial_of(graph, rule) if rule.spec.dry_run else graph
+        warnings += daemon_set_warnings(rule, graph, tried, around.daemon_sets)
+    elif around.daemon_sets:
+        enforced = after.with_rule(rule.enforced()) if rule.spec.dry_run else after
+        earlier, enforced = (resolved(each, around.daemon_sets) for each in (before, enforced))
         warnings += daemon_set_warnings(rule, earlier, enforced, around.daemon_sets)
     return outcome._replace(warnings=tuple(warnings))
 
@@ -69,8 +71,8 @@ def cautions(rule: Rule, graph: Graph) -> Iterator[str]:
             f"rule {name} is continuous, but Cluster Autoscaler takes a node with a startup-taint. "
             f"key for one that is still starting. Start the key with {names.STATUS_TAINT_PREFIX}."
         )
-    awaited = {key for signal in rule.signals for key in signal.never_tolerated}
-    others = graph.in_force.values() if awaited else ()
+    awaited = rule.awaited_taint_keys
+    others = graph.in_force.values() if any(key in graph.by_taint_key for key in awaited) else ()
     if owners := [each.name for each in others if each.taint.key in awaited]:
         yield (
             f"rule {name} waits for the taint of rule {listing(map(quoted, owners))} to go, which "

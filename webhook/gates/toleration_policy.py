@@ -1,10 +1,11 @@
 """The toleration policy: which pods may skip the queue."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from webhook.messages.fault import Fault, Outcome
 from webhook.messages.wording import listing, quoted
-from webhook.objects.taints import Toleration
+from webhook.objects.taints import Gate, Toleration
 from webhook.rules.graph import Graph
 from webhook.rules.policy import TolerationPolicy
 
@@ -19,28 +20,40 @@ class Workload(NamedTuple):
     """The DaemonSet that it is, or that it is proven to be a pod of."""
 
 
+def offence(graph: Graph, tolerations: tuple[Toleration, ...]) -> str:
+    """Which of them skip which gates, or nothing if none does."""
+    skipped: set[Gate] = set()
+    offenders = []
+    for each in dict.fromkeys(tolerations):
+        rules = graph.by_taint_key.get(each.key, []) if each.key else graph.in_force.values()
+        if gates := [rule.gate for rule in rules if each.matches(rule.taint)]:
+            offenders.append(str(each))
+            skipped.update(gates)
+    if not offenders:
+        return ""
+    return f"toleration {listing(offenders, 3)} skips {listing(sorted(skipped), 3)}"
+
+
 def review_workload(
-    workload: Workload, graph: Graph, policy: TolerationPolicy, own_namespace: str
+    workload: Workload,
+    graph: Graph,
+    policy: TolerationPolicy,
+    own_namespace: str,
+    offence: Callable[[Graph, tuple[Toleration, ...]], str] = offence,
 ) -> Outcome:
+    """Whoever reviews many workloads against one graph passes an `offence` that remembers."""
     if (
         policy.mode == "Off"
         or workload.namespace in ("kube-system", own_namespace, *policy.exempt_namespaces)
         or workload.daemon_set in graph.listed_by
     ):
         return Outcome()
-    skipped: dict[str, None] = {}
-    offenders = []
-    for toleration in dict.fromkeys(workload.added):
-        if gates := [r.gate for r in graph.in_force.values() if toleration.matches(r.taint)]:
-            offenders.append(str(toleration))
-            skipped.update(dict.fromkeys(gates))
-    if not offenders:
+    if not (cause := offence(graph, tuple(workload.added))):
         return Outcome()
     or_list = " list it in a rule's daemonSets," if workload.kind == "DaemonSet" else ""
     fault = Fault(
         "",
-        "could start on a node that is not ready: "
-        f"toleration {listing(offenders, 3)} skips {listing(sorted(skipped), 3)}",
+        f"could start on a node that is not ready: {cause}",
         f"Tolerate only the taints that it needs,{or_list} or add {quoted(workload.namespace)} "
         "to the NodeReadinessPolicy's exemptNamespaces.",
         f"{workload.kind} {quoted(workload.name)}",

@@ -1,43 +1,56 @@
 """Which gates a DaemonSet must tolerate, and how it gets them without a needless restart."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import NamedTuple
 
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import Gate, Taint, Toleration, evicts, tolerating, untolerated
 from webhook.rules.graph import Graph
+from webhook.rules.order import GateSet
 from webhook.rules.rule import Rule
+from webhook.rules.trial import Trial
 
 
-def to_tolerate(graph: Graph, rule: Rule, among: Iterable[Gate] | None = None) -> list[Taint]:
+def to_tolerate(graph: Graph | Trial, rule: Rule) -> list[Taint]:
     """The taints that a pod working for `rule` can meet on a node and must not wait for.
 
     An upstream gate is always shallower than the rule, so "all but upstream" takes in every
     gate at the rule's depth or deeper, and the shallower ones on other branches.
     """
-    upstream = graph.position[rule.name].upstream
-    selector = rule.spec.node_selector
-    awaited = {key for signal in rule.signals for key in signal.never_tolerated}
+    return _met_outside(graph, rule, graph.upstream(rule), None)
+
+
+def _met_outside(
+    graph: Graph | Trial, rule: Rule, upstream: GateSet, among: Collection[Gate] | None
+) -> list[Taint]:
+    awaited = rule.awaited_taint_keys
+    others = graph.overlapping(rule.spec.node_selector, among)
     taints = {
         other.taint: True
-        for gate in sorted(graph.overlapping(selector) if among is None else among)
-        if gate in graph.gates and not graph.bit[gate] & upstream
-        for other in graph.gates[gate]
-        if other.spec.node_selector.overlaps(selector) and not _is_waiver(graph, other)
+        for other in sorted(others, key=lambda other: other.gate)
+        if not graph.bit[other.gate] & upstream and not _is_waiver(graph, other)
         if other.taint.key not in awaited
     }
     return list(taints)
 
 
-def _is_waiver(graph: Graph, rule: Rule) -> bool:
+def _is_waiver(graph: Graph | Trial, rule: Rule) -> bool:
     """A waiver must change no DaemonSet. Other suspended rules count, so resuming needs none."""
     return rule.spec.suspend and rule.spec.priority > graph.gates[rule.gate][-1].spec.priority
 
 
-def needs(graph: Graph, daemon_set: str, among: Iterable[Gate] | None = None) -> list[Taint]:
-    rules = [rule for rule in graph.listed_by.get(daemon_set, ()) if not _is_waiver(graph, rule)]
-    taints = {taint for rule in rules for taint in to_tolerate(graph, rule, among)}
+def needs(
+    graph: Graph | Trial, daemon_set: str, among: Collection[Gate] | None = None
+) -> list[Taint]:
+    """`to_tolerate` for all the rules that list it. Those that select alike are asked as one."""
+    alike: dict[Hashable, tuple[Rule, GateSet]] = {}
+    for rule in graph.listed_by.get(daemon_set, ()):
+        if not _is_waiver(graph, rule):
+            kind = rule.spec.node_selector.expressions, rule.awaited_taint_keys
+            upstream = graph.upstream(rule)
+            alike[kind] = rule, upstream & alike[kind][1] if kind in alike else upstream
+    taints = {taint for each in alike.values() for taint in _met_outside(graph, *each, among)}
     return sorted(taints, key=lambda taint: (taint.gate, taint.value))
 
 
@@ -46,7 +59,7 @@ def needs_to_stay(graph: Graph, daemon_set: str) -> list[Taint]:
     return needs(graph, daemon_set, [gate for gate in graph.gates if evicts(gate)])
 
 
-def _choices(graph: Graph, daemon_set: str) -> set[bool | None]:
+def _choices(graph: Graph | Trial, daemon_set: str) -> set[bool | None]:
     """What the rules that list it say in `injectTolerations`."""
     return {
         listing.inject_tolerations
@@ -56,12 +69,12 @@ def _choices(graph: Graph, daemon_set: str) -> set[bool | None]:
     }
 
 
-def injects(graph: Graph, daemon_set: str) -> bool:
+def injects(graph: Graph | Trial, daemon_set: str) -> bool:
     """An operator fights edits whichever rule they are for, so one `false` is enough."""
     return False not in _choices(graph, daemon_set)
 
 
-def may_change(graph: Graph, daemon_set: DaemonSet) -> bool:
+def may_change(graph: Graph | Trial, daemon_set: DaemonSet) -> bool:
     """Whether we may start a change, and not only add to one that the owner makes.
 
     An operator may compare its pods' hashes itself, and drain a node over one that differs.
@@ -70,7 +83,7 @@ def may_change(graph: Graph, daemon_set: DaemonSet) -> bool:
     return False not in choices and (daemon_set.operator is None or True in choices)
 
 
-def lacking(graph: Graph, daemon_set: DaemonSet) -> list[Taint]:
+def lacking(graph: Graph | Trial, daemon_set: DaemonSet) -> list[Taint]:
     needed = needs(graph, daemon_set.key)
     gates = set(untolerated(daemon_set.tolerations, needed))
     return [taint for taint in needed if taint.gate in gates]

@@ -1,8 +1,8 @@
 """Admission without a cluster: what would become of some manifests, applied to an empty one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import reduce
+from functools import cache, reduce
 from operator import getitem
 from typing import NamedTuple
 
@@ -12,18 +12,20 @@ from webhook.gates import tolerations
 from webhook.gates.daemonset_warnings import go_signal_warnings
 from webhook.gates.misspellings import Namesakes, unknown_go_signals
 from webhook.gates.rule_review import Surroundings, review_rule
-from webhook.gates.toleration_policy import Workload, review_workload
+from webhook.gates.toleration_policy import Workload, offence, review_workload
 from webhook.messages.fault import Fault, Outcome
 from webhook.messages.wording import quoted
 from webhook.objects import names, syntax
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.wire import Json, dig, without_nulls
 from webhook.objects.workloads import POD_SPEC_PATHS, tolerations_of
+from webhook.offline.admitted import Admitted
 from webhook.offline.documents import Document, Place
 from webhook.offline.schema import Schema, Violation
 from webhook.rules import validation
 from webhook.rules.graph import Graph
 from webhook.rules.listings import resolved
+from webhook.rules.overlaps import Overlaps
 from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import NO_SIGNAL, SIGNAL_FIELDS, Rule
 
@@ -50,6 +52,7 @@ class Bundle:
         self._findings: dict[Place, list[Finding]] = {each.place: [] for each in documents}
         self._stored: dict[str, Place] = {}
         self._superseded: set[Place] = set()
+        self._offence = cache(offence)
         self.policy = PolicySpec()
         self.graph = Graph([], now)
         """Of the rules that would be admitted."""
@@ -136,29 +139,21 @@ class Bundle:
 
     def _admit_rules(self, rules: list[_ReadRule], daemon_sets: Mapping[str, DaemonSet]) -> None:
         """Each is judged against only the rules that it can clash with, to stay linear."""
-        group_of = validation.clash_groups([each.rule for each in rules])
-        groups = dict.fromkeys(group_of.values(), self.graph)
         now = self.graph.now
         whole = self.drawable = resolved(Graph(self.readable.values(), now), daemon_sets)
-        # Admission completes the others as they are created.
-        left = {
-            key: each for key, each in daemon_sets.items() if not tolerations.injects(whole, key)
-        }
-        admitted: dict[str, Rule] = {}
+        left = _LeftAsWritten(whole, daemon_sets)
+        admitted = Admitted([each.rule for each in rules], now)
         namesakes = Namesakes(daemon_sets)
         for place, rule, violations in rules:
-            before = groups[group_of[rule.name]]
+            before = admitted.against(rule)
             after = before.with_rule(rule)
-            near = (
-                {key: left[key] for key in _listed_near(whole, rule) if key in left} if left else {}
-            )
-            around = Surroundings(self.policy, daemon_sets, namesakes, near, whole)
+            around = Surroundings(self.policy, daemon_sets, namesakes, left.near(rule), whole)
             outcome = review_rule(rule, before, after, around)
             if not outcome.faults:
-                admitted[rule.name], groups[group_of[rule.name]] = rule, after
+                admitted.add(rule, in_force=rule.name in after.in_force)
             own = (each for each in outcome.faults if not _echoes(each, rule, violations))
             self._note(place, outcome._replace(faults=tuple(own)))
-        self.graph = resolved(Graph(admitted.values(), now), daemon_sets)
+        self.graph = resolved(Graph(admitted.rules.values(), now), daemon_sets)
 
     def _read_daemon_sets(self, documents: list[Document]) -> dict[str, DaemonSet]:
         found = []
@@ -210,7 +205,8 @@ class Bundle:
             self._note(document.place, Outcome(warnings=(warning,)))
         workload = Workload(kind, namespace, document.name, added, key)
         policy = self.policy.tolerations
-        self._note(document.place, review_workload(workload, self.graph, policy, names.NAMESPACE))
+        outcome = review_workload(workload, self.graph, policy, names.NAMESPACE, self._offence)
+        self._note(document.place, outcome)
         return document
 
     def _injected(self, document: Document) -> Json:
@@ -226,11 +222,27 @@ class Bundle:
         return {**content, "spec": {**content["spec"], "template": template}}
 
 
-def _listed_near(graph: Graph, rule: Rule) -> Iterator[str]:
-    """The DaemonSets that work for `rule`, or on nodes that it could hold."""
-    gates = graph.overlapping(rule.spec.node_selector)
-    for each in (graph.rules.get(rule.name, rule), *(r for g in gates for r in graph.gates[g])):
-        yield from (listing.key for listing in each.spec.daemon_sets)
+class _LeftAsWritten:
+    """The DaemonSets that get no tolerations from us. Admission completes the others."""
+
+    def __init__(self, graph: Graph, daemon_sets: Mapping[str, DaemonSet]) -> None:
+        self._graph = graph
+        self._left = {
+            key: each for key, each in daemon_sets.items() if not tolerations.injects(graph, key)
+        }
+        self._at_gate = {gate: self._listed(rules) for gate, rules in graph.gates.items()}
+        self._rules = Overlaps(each for each in graph.in_force.values() if self._at_gate[each.gate])
+
+    def near(self, rule: Rule) -> dict[str, DaemonSet]:
+        """Those that work for `rule`, or for a gate on nodes that it could hold."""
+        found = self._listed([self._graph.rules.get(rule.name, rule)])
+        for gate in {each.gate for each in self._rules.of(rule.spec.node_selector)}:
+            found |= self._at_gate[gate]
+        return found
+
+    def _listed(self, rules: Iterable[Rule]) -> dict[str, DaemonSet]:
+        keys = (listing.key for rule in rules for listing in rule.spec.daemon_sets)
+        return {key: self._left[key] for key in keys if key in self._left}
 
 
 def _echoes(fault: Fault, rule: Rule, violations: list[Violation]) -> bool:

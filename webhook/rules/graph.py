@@ -2,25 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from webhook.objects import names
-from webhook.objects.selectors import Expression, Selector
+from webhook.objects.selectors import Selector
 from webhook.objects.taints import Gate
 from webhook.rules import digraph
+from webhook.rules.order import GateSet, Order, Position, Waits
+from webhook.rules.overlaps import Overlaps
 from webhook.rules.rule import Rule
 
-GateSet = int
-"""One bit for each gate, which keeps the closure of a large graph linear in its edges."""
-
 _REMEMBERED_LABEL_SETS = 1024
-
-
-class Position(NamedTuple):
-    depth: int = 0
-    upstream: GateSet = 0
 
 
 class Step(NamedTuple):
@@ -51,7 +45,6 @@ class Graph:
             name: rule for name, rule in self._live.items() if name not in self.leaving
         }
         self._trial: tuple[str, Graph] | None = None
-        self._overlapping: dict[tuple[Expression, ...], list[Gate]] = {}
         self._governing: dict[tuple[str | None, ...], tuple[Step, ...]] = {}
 
     def _unused_deletions(self) -> dict[str, Rule]:
@@ -118,12 +111,25 @@ class Graph:
         }
 
     def enforcing(self, rule: Rule) -> "Graph":
-        """For a dry-run rule, the graph as it would be with that rule in force. Else this one."""
+        """For a dry-run rule, the graph as it would be with that rule in force. Else this one.
+
+        This builds a whole graph. `depth` and `rules.trial` answer without one.
+        """
         if rule.name not in self.dry_runs:
             return self
         if self._trial is None or self._trial[0] != rule.name:
             self._trial = rule.name, self.with_rule(rule.enforced())
         return self._trial[1]
+
+    def only_adds(self, rule: Rule) -> bool:
+        """Whether enforcing `rule` would add it to the rules in force, and change no other."""
+        stored = self.dry_runs.get(rule.name)
+        return (
+            stored is not None
+            and stored.gate == rule.gate
+            and not (rule.defects or rule.deleting or rule.expires <= self.now)
+            and not any(name in self.leaving for name in rule.dependencies)
+        )
 
     @cached_property
     def listed_by(self) -> dict[str, list[Rule]]:
@@ -133,6 +139,14 @@ class Graph:
             for listing in rule.spec.daemon_sets:
                 listed.setdefault(listing.key, []).append(rule)
         return listed
+
+    @cached_property
+    def by_taint_key(self) -> dict[str, list[Rule]]:
+        """The rules in force."""
+        found: dict[str, list[Rule]] = {}
+        for rule in self.in_force.values():
+            found.setdefault(rule.taint.key, []).append(rule)
+        return found
 
     @cached_property
     def by_go_signal(self) -> dict[str, Rule]:
@@ -192,43 +206,17 @@ class Graph:
             path[-1] += f" (same taint as {rule.name})"
         return path
 
+    @cached_property
+    def _overlaps(self) -> Overlaps:
+        return Overlaps(rule for rules in self.gates.values() for rule in rules)
+
     def rivals(self, rule: Rule) -> list[Rule]:
-        """The rules in conflict: same gate and priority, and one node could match both."""
-        return [
-            other
-            for other in self.gates.get(rule.gate, ())
-            if other.name != rule.name
-            and other.spec.priority == rule.spec.priority
-            and other.spec.node_selector.overlaps(rule.spec.node_selector)
-        ]
+        """The rules in force that conflict with it, in order of precedence."""
+        return self._overlaps.rivals(rule)
 
-    def overlapping(self, selector: Selector) -> list[Gate]:
-        """The gates that a node which matches `selector` could be under."""
-        if selector.expressions not in self._overlapping:
-            self._overlapping[selector.expressions] = [
-                gate
-                for gate, rules in self.gates.items()
-                if any(each.spec.node_selector.overlaps(selector) for each in rules)
-            ]
-        return self._overlapping[selector.expressions]
-
-    @cached_property
-    def _order(self) -> list[Gate]:
-        """Upstream first. The gates that `"*"` waits for come before all others."""
-        return sorted(self._component, key=lambda gate: gate in self._late)
-
-    @cached_property
-    def _late(self) -> set[Gate]:
-        """The gates that have a `"*"` rule, and those downstream of one."""
-        late = {rule.gate for rule in self.in_force.values() if rule.runs_last}
-        for gate in self._component:
-            if late and any(target in late for target in self._acyclic(gate, self._edges[gate])):
-                late.add(gate)
-        return late
-
-    def _acyclic(self, gate: Gate, targets: Iterable[Gate]) -> list[Gate]:
-        own = self._component[gate]
-        return [target for target in targets if self._component[target] != own]
+    def overlapping(self, selector: Selector, among: Collection[Gate] | None = None) -> list[Rule]:
+        """The rules in force that could select a node which matches `selector`."""
+        return self._overlaps.of(selector, among)
 
     @cached_property
     def _numbered(self) -> list[Gate]:
@@ -245,33 +233,45 @@ class Graph:
             yield self._numbered[lowest.bit_length() - 1]
             gates ^= lowest
 
+    def waits(self, rule: Rule) -> Waits:
+        named = (self._sound[name].gate for name in rule.dependencies if name in self._sound)
+        return Waits(frozenset(named), bool(rule.spec.depends_on), rule.runs_last)
+
+    @cached_property
+    def _placed(self) -> Order:
+        waits = {gate: Waits.merged(map(self.waits, rules)) for gate, rules in self.gates.items()}
+        return Order(waits, self._component, self.bit)
+
+    def order_with(self, rule: Rule) -> Order:
+        """For a rule that `only_adds`."""
+        return self._placed.with_rule(rule.gate, self.waits(rule))
+
+    @cached_property
+    def _order(self) -> list[Gate]:
+        """Upstream first. The gates that `"*"` waits for come before all others."""
+        return sorted(self._component, key=self._placed.is_late)
+
     def waits_for(self, rule: Rule) -> list[Gate]:
         """The gates directly upstream. Rules on a cycle ignore the edges within it."""
-        gates = self._acyclic(rule.gate, self.named(rule))
+        own, is_late = self._component[rule.gate], self._placed.is_late
+        gates = [gate for gate in self.named(rule) if self._component[gate] != own]
         if rule.runs_last:
-            gates = [gate for gate in gates if gate in self._late]
-            gates += self._order[: len(self._order) - len(self._late)]
+            return [*filter(is_late, gates), *itertools.filterfalse(is_late, self._order)]
         return gates
 
     @cached_property
     def position(self) -> dict[str, Position]:
         """The depth and upstream of each rule in force."""
-        positions = {}
-        depths: dict[Gate, int] = {}
-        closures = dict(self.bit)
-        for gate in self._order:
-            for rule in self.gates[gate]:
-                depth, upstream = int(bool(rule.spec.depends_on)), 0
-                for target in self.waits_for(rule):
-                    depth = max(depth, depths[target] + 1)
-                    upstream |= closures[target]
-                positions[rule.name] = Position(depth, upstream)
-                depths[gate] = max(depth, depths.get(gate, 0))
-                closures[gate] |= upstream
-        return positions
+        place = self._placed.position
+        return {name: place(rule.gate, self.waits(rule)) for name, rule in self.in_force.items()}
+
+    def upstream(self, rule: Rule) -> GateSet:
+        return self.position[rule.name].upstream
 
     def depth(self, rule: Rule) -> int:
         """For a rule that is not in force, the depth that it would have if that is known."""
+        if self.only_adds(rule):
+            return self.order_with(rule).position(rule.gate, self.waits(rule)).depth
         position = self.enforcing(rule).position.get(rule.name)
         return position.depth if position else 0
 

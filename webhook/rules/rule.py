@@ -206,6 +206,10 @@ class Rule(Struct, frozen=True, dict=True):
     def watched_daemon_sets(self) -> tuple[str, ...]:
         return tuple(key for each in self.signals for key in each.watched_daemon_sets)
 
+    @cached_property
+    def awaited_taint_keys(self) -> frozenset[str]:
+        return frozenset(key for each in self.signals for key in each.never_tolerated)
+
     def read(self, node: Node, seen: Observations, stale: Container[str] = ()) -> Reading:
         return all_of([each.read(node, seen, stale) for each in self.deciding_signals])
 
