@@ -27,7 +27,7 @@ def check(paths: tuple[str, ...], strict: bool, namespace: str, output: str) -> 
     else:
         findings.show(found, out := console())
         out.print(
-            f"Checked {counted(len(bundle.documents), 'object')}: "
+            f"Checked {counted(bundle.count, 'object')}: "
             f"{counted(errors, 'error')}, {counted(len(found) - errors, 'warning')}."
         )
     if errors or (strict and found):

@@ -9,11 +9,13 @@ from webhook.cli.terminal import text
 from webhook.offline import files
 from webhook.offline.bundle import Bundle, Finding
 from webhook.offline.documents import BadInput
+from webhook.offline.rendering import Rendering
 
 
-def judge(paths: Iterable[str], namespace: str) -> Bundle:
+def judge(paths: Iterable[str], namespace: str, rendering: Rendering | None = None) -> Bundle:
+    documents = files.read(paths)
     try:
-        return files.load(paths, namespace)
+        return files.load(rendering.keeping(documents) if rendering else documents, namespace)
     except BadInput as error:
         raise Failure(str(error)) from error
 

@@ -17,11 +17,13 @@ from webhook.messages.fault import Fault, Outcome
 from webhook.messages.wording import quoted
 from webhook.objects import names, syntax
 from webhook.objects.daemonset import DaemonSet
+from webhook.objects.taints import Toleration
 from webhook.objects.wire import Json, dig, without_nulls
-from webhook.objects.workloads import POD_SPEC_PATHS, tolerations_of
+from webhook.objects.workloads import POD_SPEC_PATHS
 from webhook.offline.admitted import Admitted
 from webhook.offline.documents import Document, Place
 from webhook.offline.schema import Schema, Violation
+from webhook.offline.workloads import ReadWorkload, read_workload
 from webhook.rules import validation
 from webhook.rules.graph import Graph
 from webhook.rules.listings import resolved
@@ -46,39 +48,58 @@ class Bundle:
     """The policy goes first, then the rules in the order given, then everything else."""
 
     def __init__(
-        self, documents: list[Document], schemas: Mapping[str, Schema], namespace: str, now: float
+        self,
+        documents: Iterable[Document],
+        schemas: Mapping[str, Schema],
+        namespace: str,
+        now: float,
     ) -> None:
-        self._schemas, self._namespace = schemas, namespace
-        self._findings: dict[Place, list[Finding]] = {each.place: [] for each in documents}
+        """Goes through `documents` once, and keeps of each only what it takes to judge it."""
+        self._schemas = schemas
+        self._findings: list[Finding] = []
+        self._files: dict[str, int] = {}
         self._stored: dict[str, Place] = {}
         self._superseded: set[Place] = set()
         self._offence = cache(offence)
+        self.count = 0
         self.policy = PolicySpec()
         self.graph = Graph([], now)
         """Of the rules that would be admitted."""
         self.readable: dict[str, Rule] = {}
         """Those, and the ones that would be refused but can be drawn."""
         self.drawable = self.graph
-        self.daemon_sets = self._read_daemon_sets(documents)
-        ours = [each for each in documents if self._is_ours(each)]
+        self.listed: dict[Place, DaemonSet] = {}
+        """The DaemonSets that admitted rules list."""
+        ours, workloads = [], []
+        for document in documents:
+            self.count += 1
+            self._files.setdefault(document.place.file, len(self._files))
+            if self._is_ours(document):
+                ours.append(document)
+            elif (document.content["apiVersion"], document.kind) in POD_SPEC_PATHS:
+                workloads.append(read_workload(document, namespace))
+        self.daemon_sets = {
+            each.key: each.daemon_set
+            for each in workloads
+            if isinstance(each.daemon_set, DaemonSet)
+        }
         for document in (each for each in ours if each.kind == names.POLICY_KIND):
             self._admit_policy(document)
         rules = [self._read_rule(each) for each in ours if each.kind == names.RULE_KIND]
         self._admit_rules(rules, self.daemon_sets)
         self._listed_names = {key.partition("/")[2]: key for key in self.graph.listed_by}
-        self.documents = [self._admit_workload(each) for each in documents]
-        """As admission would leave them, but for the annotation that calls tolerations ours."""
+        for workload in workloads:
+            self._admit_workload(workload)
 
     @property
     def findings(self) -> list[Finding]:
-        current = (
-            found for place, found in self._findings.items() if place not in self._superseded
-        )
-        return [finding for found in current for finding in found]
+        """In the order of the input."""
+        current = (each for each in self._findings if each.place not in self._superseded)
+        return sorted(current, key=lambda each: (self._files[each.place.file], each.place))
 
     def _note(self, place: Place, outcome: Outcome) -> None:
-        self._findings[place] += [Finding(place, True, str(each)) for each in outcome.faults]
-        self._findings[place] += [Finding(place, False, each) for each in outcome.warnings]
+        self._findings += [Finding(place, True, str(each)) for each in outcome.faults]
+        self._findings += [Finding(place, False, each) for each in outcome.warnings]
 
     def _is_ours(self, document: Document) -> bool:
         version, known = document.content["apiVersion"], document.kind in self._schemas
@@ -155,71 +176,41 @@ class Bundle:
             self._note(place, outcome._replace(faults=tuple(own)))
         self.graph = resolved(Graph(admitted.rules.values(), now), daemon_sets)
 
-    def _read_daemon_sets(self, documents: list[Document]) -> dict[str, DaemonSet]:
-        found = []
-        for document in (each for each in documents if each.is_daemon_set):
-            with suppress(msgspec.ValidationError):  # It is reported in its own turn.
-                found.append(self._daemon_set(document))
-        return {each.key: each for each in found}
-
-    def _namespace_of(self, document: Document) -> str:
-        return str(dig(document.content, "metadata", "namespace") or self._namespace)
-
-    def _daemon_set(self, document: Document) -> DaemonSet:
-        spec = without_nulls(document.content.get("spec") or {})
-        metadata = {"name": document.name, "namespace": self._namespace_of(document)}
-        metadata |= {"labels": without_nulls(dig(document.content, "metadata", "labels"))}
-        return msgspec.convert({"metadata": metadata, "spec": spec}, DaemonSet)
-
-    def _admit_workload(self, document: Document) -> Document:
-        content, kind = document.content, document.kind
-        if (content["apiVersion"], kind) not in POD_SPEC_PATHS:
-            return document
-        namespace = self._namespace_of(document)
-        key = f"{namespace}/{document.name}" if document.is_daemon_set else ""
-        if key in self.daemon_sets:
-            unknown = unknown_go_signals(self.drawable, self.daemon_sets[key])
-            self._note(document.place, Outcome(warnings=tuple(unknown)))
-        try:
-            if key in self.graph.listed_by:
-                # One that is left as written had its warnings along with its rule.
-                if tolerations.injects(self.graph, key):
-                    found = go_signal_warnings(
-                        self.graph.listed_by[key], self._daemon_set(document)
-                    )
-                    self._note(document.place, Outcome(warnings=tuple(found)))
-                return document._replace(content=self._injected(document))
-            added = list(tolerations_of(content))
-        except msgspec.ValidationError as error:
-            fault = Fault(
-                "spec", str(error), "Correct that field.", f"{kind} {quoted(document.name)}"
+    def _admit_workload(self, read: ReadWorkload) -> None:
+        if read.key in self.daemon_sets:
+            unknown = unknown_go_signals(self.drawable, self.daemon_sets[read.key])
+            self._note(read.place, Outcome(warnings=tuple(unknown)))
+        is_listed = read.key in self.graph.listed_by
+        needed = read.daemon_set if is_listed and read.daemon_set else read.tolerations
+        if isinstance(needed, str):
+            subject = f"{read.kind} {quoted(read.name)}"
+            self._note(
+                read.place, Outcome((Fault("spec", needed, "Correct that field.", subject),))
             )
-            self._note(document.place, Outcome((fault,)))
-            return document
-        namesake = self._listed_names.get(document.name)
-        if key and namesake and not dig(content, "metadata", "namespace"):
+        elif isinstance(needed, DaemonSet):
+            self._admit_listed(read.place, needed)
+        else:
+            self._admit_unlisted(read, needed)
+
+    def _admit_listed(self, place: Place, daemon_set: DaemonSet) -> None:
+        self.listed[place] = daemon_set
+        # One that is left as written had its warnings along with its rule.
+        if tolerations.injects(self.graph, daemon_set.key):
+            found = go_signal_warnings(self.graph.listed_by[daemon_set.key], daemon_set)
+            self._note(place, Outcome(warnings=tuple(found)))
+
+    def _admit_unlisted(self, read: ReadWorkload, added: tuple[Toleration, ...]) -> None:
+        namesake = self._listed_names.get(read.name)
+        if read.key and namesake and not read.names_its_namespace:
             warning = (
-                f"DaemonSet {quoted(document.name)} has no namespace, so it is taken for {key} "
+                f"DaemonSet {quoted(read.name)} has no namespace, so it is taken for {read.key} "
                 f"and not for {namesake}, which a rule lists. Set one, or pass --namespace."
             )
-            self._note(document.place, Outcome(warnings=(warning,)))
-        workload = Workload(kind, namespace, document.name, added, key)
+            self._note(read.place, Outcome(warnings=(warning,)))
+        workload = Workload(read.kind, read.namespace, read.name, list(added), read.key)
         policy = self.policy.tolerations
         outcome = review_workload(workload, self.graph, policy, names.NAMESPACE, self._offence)
-        self._note(document.place, outcome)
-        return document
-
-    def _injected(self, document: Document) -> Json:
-        content, daemon_set = document.content, self._daemon_set(document)
-        injection = tolerations.inject(self.graph, daemon_set)
-        pod = dig(content, "spec", "template", "spec")
-        if not (injection and pod) or injection.tolerations == daemon_set.tolerations:
-            return content
-        written = dict(zip(daemon_set.tolerations, pod.get("tolerations") or (), strict=True))
-        complete = [written.get(each, msgspec.to_builtins(each)) for each in injection.tolerations]
-        # Copied on the way down, as YAML anchors let documents share parts.
-        template = {**content["spec"]["template"], "spec": {**pod, "tolerations": complete}}
-        return {**content, "spec": {**content["spec"], "template": template}}
+        self._note(read.place, outcome)
 
 
 class _LeftAsWritten:

@@ -85,11 +85,7 @@ def unwrapped(place: Place, content: Any) -> Iterator[Document]:
         raise BadInput(f"{place}: items is not a list. Start each entry with a dash.")
 
 
-def in_install_order(documents: list[Document], graph: Graph) -> list[Document]:
-    """What others need comes first. Documents that rank the same keep their order."""
-
-    def rank(document: Document) -> tuple[int, int]:
-        rule = graph.rules.get(document.name) if document.kind == names.RULE_KIND else None
-        return _RANK.get(document.kind, len(_INSTALL_ORDER)), graph.depth(rule) if rule else 0
-
-    return sorted(documents, key=rank)
+def install_rank(kind: str, name: str, graph: Graph) -> tuple[int, int]:
+    """Sorts what others need first."""
+    rule = graph.rules.get(name) if kind == names.RULE_KIND else None
+    return _RANK.get(kind, len(_INSTALL_ORDER)), graph.depth(rule) if rule else 0

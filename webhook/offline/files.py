@@ -1,5 +1,6 @@
 """Reading what `-f` names."""
 
+import codecs
 import json
 import re
 import sys
@@ -25,13 +26,13 @@ _JSON_START = re.compile(r'\s*\{\s*"')
 _NOT_SPACE = re.compile(r"\S")
 
 
-def load(paths: Iterable[str], namespace: str) -> Bundle:
+def load(documents: Iterable[Document], namespace: str) -> Bundle:
     definitions = [each.content for each in read([str(MANIFESTS / "chart" / "definitions")])]
     schemas = {each["spec"]["names"]["kind"]: Schema(each) for each in definitions}
-    documents = list(_within_the_rule_limit(read(paths)))
-    if not documents:
+    bundle = Bundle(_within_the_rule_limit(documents), schemas, namespace, time.time())
+    if not bundle.count:
         raise BadInput("the input holds no Kubernetes object.")
-    return Bundle(documents, schemas, namespace, time.time())
+    return bundle
 
 
 def _within_the_rule_limit(documents: Iterable[Document]) -> Iterator[Document]:
@@ -54,18 +55,23 @@ def read(paths: Iterable[str]) -> Iterator[Document]:
                 data = file.read(left + 1)
             if (left := left - len(data)) < 0:
                 raise BadInput(f"{name}: the input is over the limit of 64 MiB. Split it.")
-            text = _Decoder(data).text
-            for number, (line, content) in enumerate(_parse(text, reader), 1):
+            for number, (line, content) in enumerate(_parse(data, reader), 1):
                 if content is not None:
                     yield from unwrapped(Place(name, number, line), content)
         except OSError as error:
             raise BadInput(f"{name}: {error.strerror}.") from error
+        except UnicodeDecodeError as error:
+            cause = f"byte {error.start} is not {error.encoding.upper()}"
+            raise BadInput(f"{name}: {cause}. Save it as UTF-8.") from error
         except yaml.reader.ReaderError as error:
-            raise BadInput(f"{name}: {_unreadable(error)}") from error
+            raise BadInput(
+                f"{name}: cannot be read: it holds the control character U+{error.character:04X}."
+                " Remove that, or save the file as UTF-8."
+            ) from error
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             # Quoted, so that a tab or a no-break space shows.
-            near = quoted("".join(text.split("\n")[line : line + 1]), 40)
+            near = quoted("".join(_decoded(data).split("\n")[line : line + 1]), 40)
             raise BadInput(
                 f"{name}:{line + 1}: not valid YAML: {error.problem}, at {near}."
             ) from error
@@ -75,24 +81,11 @@ def read(paths: Iterable[str]) -> Iterator[Document]:
             raise BadInput(f"{name}: cannot be read: {str(error).splitlines()[0]}.") from error
 
 
-class _Decoder(yaml.reader.Reader):
-    """PyYAML's reading of UTF-8 and UTF-16, for JSON too."""
-
-    @property
-    def text(self) -> str:
-        return str(self.buffer).removeprefix("\ufeff").removesuffix("\0")
-
-    def check_printable(self, data: str) -> None:
-        """Left to the parsers, as JSON allows characters that YAML does not."""
-
-
-def _unreadable(error: yaml.reader.ReaderError) -> str:
-    if error.encoding.startswith("utf"):
-        return f"byte {error.position} is not {error.encoding.upper()}. Save it as UTF-8."
-    return (
-        f"cannot be read: it holds the control character U+{error.character:04X}."
-        " Remove that, or save the file as UTF-8."
-    )
+def _decoded(data: bytes) -> str:
+    """UTF-16 needs a byte order mark, as it does for the YAML parser."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16")
+    return data.decode().removeprefix("\ufeff")
 
 
 def _files(path: str) -> list[str]:
@@ -108,11 +101,16 @@ def _files(path: str) -> list[str]:
     )
 
 
-def _parse(text: str, reader: Reader) -> Iterator[tuple[int, Any]]:
+def _parse(data: bytes, reader: Reader) -> Iterator[tuple[int, Any]]:
     """YAML allows neither objects that follow each other directly nor escaped surrogate pairs."""
-    if not _JSON_START.match(text) or "\n---" in text:
-        yield from reader.documents(text)
-        return
+    text = _decoded(data)
+    if _JSON_START.match(text) and "\n---" not in text:
+        return _json_documents(text)
+    # The parser reads bytes in place, and would copy text.
+    return reader.documents(data)
+
+
+def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
     line, counted, end = 1, 0, 0
     while found := _NOT_SPACE.search(text, end):
         line, counted = line + text.count("\n", counted, found.start()), found.start()

@@ -5,8 +5,9 @@ import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from io import BytesIO
 from itertools import chain
-from typing import Any
+from typing import Any, BinaryIO
 
 import yaml
 from yaml.composer import Composer
@@ -61,7 +62,7 @@ class Reader:
     def __init__(self) -> None:
         self._aliased = 0
 
-    def documents(self, text: str) -> Iterator[tuple[int, Any]]:
+    def documents(self, text: str | bytes) -> Iterator[tuple[int, Any]]:
         """The first line and the content of each."""
         loader = _Loader(text, self._aliased)
         while loader.check_node():
@@ -78,7 +79,7 @@ class _Loader(Composer, yaml.CBaseLoader):
 
     anchors: dict[Any, Any]
 
-    def __init__(self, text: str, aliased: int) -> None:
+    def __init__(self, text: str | bytes, aliased: int) -> None:
         yaml.CBaseLoader.__init__(self, text)
         Composer.__init__(self)
         self.aliased, self.first_line, self._level = aliased, 0, 0
@@ -190,8 +191,15 @@ def _style(text: str) -> str | None:
 
 
 def dump(documents: Iterable[Any]) -> str:
-    return yaml.dump_all(
+    write(documents, out := BytesIO())
+    return out.getvalue().decode()
+
+
+def write(documents: Iterable[Any], out: BinaryIO) -> None:
+    yaml.dump_all(
         documents,
+        out,
+        encoding="utf-8",
         Dumper=_Dumper,
         explicit_start=True,
         sort_keys=False,
