@@ -1,6 +1,6 @@
 """What a write means for the DaemonSets that rules list."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from webhook.gates import tolerations
 from webhook.gates.forecast import will
@@ -8,6 +8,7 @@ from webhook.messages.wording import listing, quoted, whole_listing
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import Gate, untolerated
 from webhook.rules.graph import Graph
+from webhook.rules.order import GateSet
 from webhook.rules.rule import Rule
 from webhook.rules.trial import Trial
 
@@ -15,18 +16,29 @@ _SEE_ALL = "kubectl readiness graph"
 
 
 def daemon_set_warnings(
-    rule: Rule, before: Graph, after: Graph | Trial, daemon_sets: Mapping[str, DaemonSet]
+    rule: Rule,
+    before: Graph,
+    after: Graph | Trial,
+    daemon_sets: Mapping[str, DaemonSet],
+    lacking_before: Callable[[str], GateSet] | None = None,
 ) -> Iterator[str]:
-    """Looks only at the gates that the write can add to each DaemonSet, so as to stay linear."""
+    """Looks only at the gates that the write can add to each DaemonSet, so as to stay linear.
+
+    Whoever reviews many rules of one graph passes `lacking_gates` in it, with a memory.
+    """
     if rule.name not in after.in_force:
         return
     restarted: list[str] = []
     manual: list[str] = []
     for key in sorted(key for key in daemon_sets if key in after.listed_by):
         daemon_set, among = daemon_sets[key], _added_gates(rule, before, after, key)
-        if any(lister.name == rule.name for lister in after.listed_by[key]):
+        if among is None and any(lister.name == rule.name for lister in after.listed_by[key]):
             yield from go_signal_warnings([rule], daemon_set)
-        if not untolerated(daemon_set.tolerations, tolerations.needs(after, key, among)):
+        if lacking_before and after is before:
+            lacking = lacking_before(key) & (after.bit[rule.gate] if among else -1)
+        else:
+            lacking = lacking_gates(after, daemon_set, among)
+        if not lacking:
             continue
         if not tolerations.injects(after, key):
             manual.append(key)
@@ -45,6 +57,13 @@ def daemon_set_warnings(
             f"injectTolerations: false: {whole_listing(manual, _SEE_ALL)}. Give them their rule's "
             "status.tolerations."
         )
+
+
+def lacking_gates(
+    graph: Graph | Trial, daemon_set: DaemonSet, among: set[Gate] | None = None
+) -> GateSet:
+    needed = tolerations.needs(graph, daemon_set.key, among)
+    return sum(graph.bit[gate] for gate in untolerated(daemon_set.tolerations, needed))
 
 
 def _added_gates(rule: Rule, before: Graph, after: Graph | Trial, key: str) -> set[Gate] | None:

@@ -1,6 +1,6 @@
 """The verdict and the warnings on a rule that is being written, for the webhook and `check`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from webhook.gates import backstop
@@ -13,6 +13,7 @@ from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.rules.graph import Graph
 from webhook.rules.listings import resolved
+from webhook.rules.order import GateSet
 from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import Rule
 from webhook.rules.trial import trial_of
@@ -28,6 +29,8 @@ class Surroundings(NamedTuple):
     """Those that will not simply be created with their tolerations."""
     together_with: Graph | None = None
     """All the rules, if this one is applied along with others to a cluster that has none."""
+    lacking: Callable[[str], GateSet] | None = None
+    """The gates of `together_with` that one of `daemon_sets` should tolerate and does not."""
 
 
 def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -> Outcome:
@@ -44,7 +47,7 @@ def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -
         warnings += [text for each in listed if each for text in unknown_go_signals(graph, each)]
     if around.daemon_sets and around.together_with:
         tried = trial_of(graph, rule) if rule.spec.dry_run else graph
-        warnings += daemon_set_warnings(rule, graph, tried, around.daemon_sets)
+        warnings += daemon_set_warnings(rule, graph, tried, around.daemon_sets, around.lacking)
     elif around.daemon_sets:
         enforced = after.with_rule(rule.enforced()) if rule.spec.dry_run else after
         earlier, enforced = (resolved(each, around.daemon_sets) for each in (before, enforced))

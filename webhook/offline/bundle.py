@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from webhook.gates import tolerations
-from webhook.gates.daemonset_warnings import go_signal_warnings
+from webhook.gates.daemonset_warnings import go_signal_warnings, lacking_gates
 from webhook.gates.misspellings import Namesakes, unknown_go_signals
 from webhook.gates.rule_review import Surroundings, review_rule
 from webhook.gates.toleration_policy import Workload, offence, review_workload
@@ -163,12 +163,14 @@ class Bundle:
         now = self.graph.now
         whole = self.drawable = resolved(Graph(self.readable.values(), now), daemon_sets)
         left = _LeftAsWritten(whole, daemon_sets)
+        lacking = cache(lambda key: lacking_gates(whole, daemon_sets[key]))
         admitted = Admitted([each.rule for each in rules], now)
         namesakes = Namesakes(daemon_sets)
         for place, rule, violations in rules:
             before = admitted.against(rule)
             after = before.with_rule(rule)
-            around = Surroundings(self.policy, daemon_sets, namesakes, left.near(rule), whole)
+            near = left.near(rule)
+            around = Surroundings(self.policy, daemon_sets, namesakes, near, whole, lacking)
             outcome = review_rule(rule, before, after, around)
             if not outcome.faults:
                 admitted.add(rule, in_force=rule.name in after.in_force)
