@@ -25,8 +25,8 @@ _WORDS: dict[str, bool | None] = {
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]*)")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TAG = "tag:yaml.org,2002:"
-_TEXT, _UNQUOTED = _TAG + "str", "!unquoted"
-_RESOLVED_TAGS = {_UNQUOTED, *(_TAG + name for name in ("bool", "int", "float", "null"))}
+_TEXT = _TAG + "str"
+_RESOLVED_TAGS = {_TAG + name for name in ("bool", "int", "float", "null")}
 _DEFAULT_TAGS = {
     yaml.ScalarNode: _TEXT,
     yaml.SequenceNode: _TAG + "seq",
@@ -93,9 +93,9 @@ class _Loader(Composer, yaml.CBaseLoader):
             return self._expand(self.get_event())
         self.anchors.pop(event.anchor, None)
         if isinstance(event, yaml.ScalarEvent):
-            node = self.compose_scalar_node(None)
+            self.get_event()
             is_key = parent is not None and index is None
-            value = _MERGE if is_key and node.value == "<<" and not node.style else _scalar(node)
+            value = _MERGE if is_key and event.value == "<<" and not event.style else _scalar(event)
         elif self._level >= MAX_DEPTH:
             raise _problem(TOO_DEEP, event)
         else:
@@ -111,7 +111,8 @@ class _Loader(Composer, yaml.CBaseLoader):
         return value
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
-        return _UNQUOTED if kind is yaml.ScalarNode and implicit[0] else _TEXT
+        """Only maps and lists are composed as nodes, and their tags are ignored."""
+        return _DEFAULT_TAGS[kind]
 
     def _expand(self, alias: Any) -> Any:
         if alias.anchor not in self.anchors:
@@ -131,10 +132,10 @@ class _Loader(Composer, yaml.CBaseLoader):
                 self._count(each, level + 1, alias)
 
 
-def _scalar(node: yaml.ScalarNode) -> Any:
-    if node.tag in _RESOLVED_TAGS:
-        return scalar(node.value)
-    return _binary(node) if node.tag == _TAG + "binary" else node.value
+def _scalar(event: yaml.ScalarEvent) -> Any:
+    if event.implicit[0] or event.tag in _RESOLVED_TAGS:
+        return scalar(event.value)
+    return _binary(event) if event.tag == _TAG + "binary" else event.value
 
 
 def _mapping(node: yaml.MappingNode) -> dict[str, Any]:
@@ -155,11 +156,11 @@ def _mapping(node: yaml.MappingNode) -> dict[str, Any]:
     return mapping
 
 
-def _binary(node: yaml.ScalarNode) -> str:
+def _binary(event: yaml.ScalarEvent) -> str:
     try:
-        return b64decode(node.value).decode()
+        return b64decode(event.value).decode()
     except ValueError as error:
-        raise _problem("!!binary takes UTF-8 text in base64. Drop the tag", node) from error
+        raise _problem("!!binary takes UTF-8 text in base64. Drop the tag", event) from error
 
 
 class _Dumper(yaml.CSafeDumper):
