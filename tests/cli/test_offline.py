@@ -253,3 +253,9 @@ def test_render_and_graph_follow_a_selector(run):
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
 def test_a_completion_script_is_printed(run, shell):
     assert f"_READINESS_COMPLETE={shell}_complete" in run("completion", shell).stdout
+
+
+def test_a_rule_redefined_with_another_taint_is_refused_beside_an_agent_that_we_may_not_change(run):
+    manual = [{"namespace": "agents", "name": "x", "injectTolerations": False}]
+    documents = rule_doc("a", daemonSets=manual), rule_doc("b"), rule_doc("b", key="c")
+    assert "spec.taint: it is immutable" in findings(run, *documents, daemon_set_doc("x")).stdout
