@@ -86,6 +86,11 @@ def one_pool_by_hand(rules):
         yield daemon_set_doc(f"a{n}")
 
 
+def one_cycle(rules):
+    """Each rule depends on the one before it, and the first on the last. The last is refused."""
+    return (rule_doc(f"r{n}", f"r{(n - 1) % rules}") for n in range(rules))
+
+
 def run_last(rules):
     """Half of the rules depend on "*", and half of those are in dry run."""
     for n in range(rules):
@@ -136,6 +141,7 @@ SHAPES = (
     one_taint,
     one_pool,
     one_pool_by_hand,
+    one_cycle,
     run_last,
     expressions,
     tolerant_pods,
@@ -162,7 +168,7 @@ async def rows(options):
                     # One at a time, as a child's peak memory starts from its parent's.
                     out.writelines(kubectl_yaml.dump([each]) for each in shape(rules))
             for command in ("check", "render"):
-                code = 2 if shape is too_many else 0
+                code = {one_cycle: 1, too_many: 2}.get(shape, 0)
                 (full, peak), (tenth, _) = (usage(command, file, code) for file in files)
                 work = f"{command}, {shape.__name__}, against a tenth of it"
                 note = f"{files[0].stat().st_size / 2**20:.1f} MiB of input; peak {peak:.0f} MiB"
