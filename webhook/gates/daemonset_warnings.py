@@ -35,7 +35,9 @@ def daemon_set_warnings(
         if among is None and any(lister.name == rule.name for lister in after.listed_by[key]):
             yield from go_signal_warnings([rule], daemon_set)
         if lacking_before and after is before:
-            lacking = lacking_before(key) & (after.bit.get(rule.gate, 0) if among else -1)
+            lacking = lacking_before(key)
+            if among is not None:
+                lacking &= after.bit.get(rule.gate, 0)
         else:
             lacking = lacking_gates(after, daemon_set, among)
         if not lacking:

@@ -234,12 +234,19 @@ class Graph:
             gates ^= lowest
 
     def waits(self, rule: Rule) -> Waits:
-        named = (self._sound[name].gate for name in rule.dependencies if name in self._sound)
+        named = [self._sound[name].gate for name in rule.dependencies if name in self._sound]
         return Waits(frozenset(named), bool(rule.spec.depends_on), rule.runs_last)
 
     @cached_property
+    def _waits(self) -> dict[str, Waits]:
+        return {name: self.waits(rule) for name, rule in self.in_force.items()}
+
+    @cached_property
     def _placed(self) -> Order:
-        waits = {gate: Waits.merged(map(self.waits, rules)) for gate, rules in self.gates.items()}
+        waits = {
+            gate: Waits.merged([self._waits[rule.name] for rule in rules])
+            for gate, rules in self.gates.items()
+        }
         return Order(waits, self._component, self.bit)
 
     def order_with(self, rule: Rule) -> Order:
@@ -263,7 +270,7 @@ class Graph:
     def position(self) -> dict[str, Position]:
         """The depth and upstream of each rule in force."""
         place = self._placed.position
-        return {name: place(rule.gate, self.waits(rule)) for name, rule in self.in_force.items()}
+        return {name: place(rule.gate, self._waits[name]) for name, rule in self.in_force.items()}
 
     def upstream(self, rule: Rule) -> GateSet:
         return self.position[rule.name].upstream

@@ -1,6 +1,6 @@
 """Depth and upstream, worked out so that one more rule costs only the gates downstream of it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,7 +25,9 @@ class Waits(NamedTuple):
     runs_last: bool = False
 
     @classmethod
-    def merged(cls, parts: Iterable["Waits"]) -> "Waits":
+    def merged(cls, parts: list["Waits"]) -> "Waits":
+        if len(parts) == 1:
+            return parts[0]
         gates, anything, runs_last = zip(*parts, strict=True)
         return cls(frozenset().union(*gates), any(anything), any(runs_last))
 
@@ -57,7 +59,8 @@ class Order:
 
     def position(self, gate: Gate, waits: Waits) -> Position:
         """Of a rule of `gate` that is in force."""
-        depth, upstream, lateness = self._follow(gate, waits)
+        is_alone = waits is self._waits.get(gate)
+        depth, upstream, lateness = self._named[gate] if is_alone else self._follow(gate, waits)
         if lateness:
             return Position(self._early.depth + lateness, upstream | self._early.upstream)
         return Position(depth, upstream)
@@ -76,6 +79,7 @@ class Order:
         return Order(changed, digraph.components(edges), self._bit, rest=self)
 
     def _follow(self, gate: Gate, waits: Waits) -> _Named:
+        """Through the named gates that are in force, and not on a cycle with `gate`."""
         order = self._rest if self._rest and gate not in self._component else self
         component, own = order._component, order._component[gate]
         unchanged = self._rest._named if self._rest else {}
@@ -83,7 +87,8 @@ class Order:
         for target in waits.gates:
             named = self._named.get(target) or unchanged.get(target)
             if named and component.get(target) != own:
-                depth = max(depth, named.depth + 1)
+                if named.depth >= depth:
+                    depth = named.depth + 1
                 upstream |= named.upstream | self._bit[target]
                 if named.lateness:
                     lateness = max(lateness, named.lateness + 1)
