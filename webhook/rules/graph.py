@@ -212,7 +212,8 @@ class Graph:
 
     def rivals(self, rule: Rule) -> list[Rule]:
         """The rules in force that conflict with it, in order of precedence."""
-        return self._overlaps.rivals(rule)
+        shared = any(each.name != rule.name for each in self.gates.get(rule.gate, ()))
+        return self._overlaps.rivals(rule) if shared else []
 
     def overlapping(self, selector: Selector, among: Collection[Gate] | None = None) -> list[Rule]:
         """The rules in force that could select a node which matches `selector`."""
