@@ -31,6 +31,8 @@ _WRITERS = 4
 _PODS_IN_A_TURN = 200
 """Then other DaemonSets get the worker, as one of them may have an owner's rollout to let go."""
 _PODS_BETWEEN_YIELDS = 50
+_GIVE_WAY_SECONDS = 0.1
+"""The pause after each pod while nodes are being released. New nodes may wait for the last pod."""
 
 
 @dataclass
@@ -53,8 +55,15 @@ class _Progress:
 
 
 class DaemonSetReconciler:
-    def __init__(self, client: Client, caches: Caches, leads: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        caches: Caches,
+        leads: Callable[[], bool],
+        nodes_busy: Callable[[], bool],
+    ) -> None:
         self._client, self._caches, self._leads = client, caches, leads
+        self._nodes_busy = nodes_busy
         self._queue = WorkQueue("DaemonSet", self._reconcile, leads)
         self._pods = PodRevisions(client, self.pods_changed)
         selector = {"labelSelector": names.CARRIED_LABEL}
@@ -255,6 +264,8 @@ class DaemonSetReconciler:
                 if not (error.conflict or error.gone):
                     raise
             progress.written[key] = pod.version
+            if self._nodes_busy():
+                await asyncio.sleep(_GIVE_WAY_SECONDS)
         if failure:
             raise failure
         return busy

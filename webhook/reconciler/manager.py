@@ -24,8 +24,8 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
     # A node's write is guarded by the node's version, but nothing guards against stale rules.
     await asyncio.gather(caches.rules.catch_up(), caches.daemon_sets.catch_up())
     events = Events(client)
-    daemon_sets = DaemonSetReconciler(client, caches, leads)
     nodes = NodeReconciler(client, caches, Recorder(events, caches.now), leads)
+    daemon_sets = DaemonSetReconciler(client, caches, leads, lambda: nodes.busy)
     pods = PodReconciler(client, caches, leads)
     rules = RuleReconciler(client, caches, nodes, leads)
     backstop = BackstopReconciler(client, caches, leads)
