@@ -259,3 +259,11 @@ def test_a_rule_redefined_with_another_taint_is_refused_beside_an_agent_that_we_
     manual = [{"namespace": "agents", "name": "x", "injectTolerations": False}]
     documents = rule_doc("a", daemonSets=manual), rule_doc("b"), rule_doc("b", key="c")
     assert "spec.taint: it is immutable" in findings(run, *documents, daemon_set_doc("x")).stdout
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_daemon_set_that_a_selector_finds_is_warned_of_also_in_a_dry_run(run, dry_run):
+    listed = [{"namespace": "agents", "selector": {}, "injectTolerations": False}]
+    rule = rule_doc("a", daemonSets=listed, dryRun=dry_run)
+    said = findings(run, rule, daemon_set_doc("x")).stdout
+    assert "lack tolerations and have injectTolerations: false: agents/x" in " ".join(said.split())

@@ -104,11 +104,11 @@ def _left_lacking(
     graph: Graph, daemon_sets: Mapping[str, DaemonSet], rule: Rule
 ) -> DaemonSet | None:
     """A DaemonSet of the rule's that a gate keeps off new nodes, and that we may not change."""
-    for key, listers in graph.listed_by.items():
-        if key in daemon_sets and any(each.name == rule.name for each in listers):
-            daemon_set = daemon_sets[key]
-            if not may_change(graph, daemon_set) and lacking(graph, daemon_set):
-                return daemon_set
+    listings = graph.in_force[rule.name].spec.daemon_sets if rule.name in graph.in_force else ()
+    for each in listings:
+        daemon_set = daemon_sets.get(each.key)
+        if daemon_set and not may_change(graph, daemon_set) and lacking(graph, daemon_set):
+            return daemon_set
     return None
 
 

@@ -46,7 +46,10 @@ def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -
         listed = (around.known.get(each.key) for each in rule.spec.daemon_sets)
         warnings += [text for each in listed if each for text in unknown_go_signals(graph, each)]
     if around.daemon_sets and around.together_with:
-        tried = trial_of(graph, rule) if rule.spec.dry_run else graph
+        # The graph has its selectors resolved, unless a later definition has replaced it.
+        last = graph.rules.get(rule.name, rule)
+        written = last if last.written_spec == rule.written_spec else rule
+        tried = trial_of(graph, written) if rule.spec.dry_run else graph
         warnings += daemon_set_warnings(rule, graph, tried, around.daemon_sets, around.lacking)
     elif around.daemon_sets:
         enforced = after.with_rule(rule.enforced()) if rule.spec.dry_run else after

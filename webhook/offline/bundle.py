@@ -220,8 +220,13 @@ class _LeftAsWritten:
 
     def __init__(self, graph: Graph, daemon_sets: Mapping[str, DaemonSet]) -> None:
         self._graph = graph
+        listings = (each for rule in graph.dry_runs.values() for each in rule.spec.daemon_sets)
+        in_dry_run = {each.key for each in listings if each.inject_tolerations is False}
         self._left = {
-            key: each for key, each in daemon_sets.items() if not tolerations.injects(graph, key)
+            key: each
+            for key, each in daemon_sets.items()
+            if not tolerations.injects(graph, key)
+            or (key in in_dry_run and key not in graph.listed_by)
         }
         self._at_gate = {gate: self._listed(rules) for gate, rules in graph.gates.items()}
         self._rules = Overlaps(each for each in graph.in_force.values() if self._at_gate[each.gate])
