@@ -37,7 +37,8 @@ def test_rules_past_the_limit_share_histograms_but_not_counters():
     releases = samples(text, "node_readiness_release_seconds_count")
     assert len(releases) == metrics.MAX_TIMED_RULES + 1
     assert {each.labels["rule"]: each.value for each in releases}[metrics.OTHER_RULES] == 7
-    removals = {"name": "node_readiness_taint_operations_total", "operation": "remove"}
-    assert [total(text, rule=name, **removals) for name in names] == [1] * len(names)
+    counter = "node_readiness_taint_operations_total"
+    removals = [total(text, counter, rule=name, operation="remove") for name in names]
+    assert removals == [1] * len(names)
     assert metrics.timed_as("next") == "next"
     metrics.forget_rule("next")
