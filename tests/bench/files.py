@@ -1,6 +1,5 @@
 """`check` and `render` on inputs of several shapes, at a tenth of the limits and at the limits."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -150,12 +149,21 @@ SHAPES = (
 )
 
 
+# A child's peak memory starts from its parent's, so each command gets a small parent.
+_MEASURE = """
+import resource, subprocess as s, sys
+code = s.call(sys.argv[1:], stdout=s.DEVNULL, stderr=s.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(code, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+"""
+
+
 def usage(command, file, code):
     arguments = [sys.executable, "-m", "webhook", command, "-f", file]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
-        _, status, used = os.wait4(child.pid, 0)
-    assert os.waitstatus_to_exitcode(status) == code, (command, file)
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+    printed = subprocess.check_output([sys.executable, "-c", _MEASURE, *arguments])
+    exit_code, seconds, peak = map(float, printed.split())
+    assert exit_code == code, (command, file)
+    return seconds, peak
 
 
 async def rows(options):
@@ -165,7 +173,6 @@ async def rows(options):
             files = [Path(folder, f"{shape.__name__}-{rules}.yaml") for rules in sizes]
             for file, rules in zip(files, sizes, strict=True):
                 with file.open("w") as out:
-                    # One at a time, as a child's peak memory starts from its parent's.
                     out.writelines(kubectl_yaml.dump([each]) for each in shape(rules))
             for command in ("check", "render"):
                 code = {one_cycle: 1, too_many: 2}.get(shape, 0)
