@@ -1,6 +1,5 @@
 """Reading what `-f` names."""
 
-import codecs
 import json
 import re
 import sys
@@ -60,18 +59,12 @@ def read(paths: Iterable[str]) -> Iterator[Document]:
                     yield from unwrapped(Place(name, number, line), content)
         except OSError as error:
             raise BadInput(f"{name}: {error.strerror}.") from error
-        except UnicodeDecodeError as error:
-            cause = f"byte {error.start} is not {error.encoding.upper()}"
-            raise BadInput(f"{name}: {cause}. Save it as UTF-8.") from error
         except yaml.reader.ReaderError as error:
-            raise BadInput(
-                f"{name}: cannot be read: it holds the control character U+{error.character:04X}."
-                " Remove that, or save the file as UTF-8."
-            ) from error
+            raise BadInput(f"{name}: {_unreadable(error)}") from error
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             # Quoted, so that a tab or a no-break space shows.
-            near = quoted("".join(_decoded(data).split("\n")[line : line + 1]), 40)
+            near = quoted("".join(_Decoder(data).text.split("\n")[line : line + 1]), 40)
             raise BadInput(
                 f"{name}:{line + 1}: not valid YAML: {error.problem}, at {near}."
             ) from error
@@ -81,11 +74,24 @@ def read(paths: Iterable[str]) -> Iterator[Document]:
             raise BadInput(f"{name}: cannot be read: {str(error).splitlines()[0]}.") from error
 
 
-def _decoded(data: bytes) -> str:
-    """UTF-16 needs a byte order mark, as it does for the YAML parser."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    return data.decode().removeprefix("\ufeff")
+class _Decoder(yaml.reader.Reader):
+    """PyYAML's reading of UTF-8 and UTF-16, for JSON too."""
+
+    @property
+    def text(self) -> str:
+        return str(self.buffer).removeprefix("\ufeff").removesuffix("\0")
+
+    def check_printable(self, data: str) -> None:
+        """Left to the parsers, as JSON allows characters that YAML does not."""
+
+
+def _unreadable(error: yaml.reader.ReaderError) -> str:
+    if error.encoding.startswith("utf"):
+        return f"byte {error.position} is not {error.encoding.upper()}. Save it as UTF-8."
+    return (
+        f"cannot be read: it holds the control character U+{error.character:04X}."
+        " Remove that, or save the file as UTF-8."
+    )
 
 
 def _files(path: str) -> list[str]:
@@ -103,7 +109,7 @@ def _files(path: str) -> list[str]:
 
 def _parse(data: bytes, reader: Reader) -> Iterator[tuple[int, Any]]:
     """YAML allows neither objects that follow each other directly nor escaped surrogate pairs."""
-    text = _decoded(data)
+    text = _Decoder(data).text
     if _JSON_START.match(text) and "\n---" not in text:
         return _json_documents(text)
     # The parser reads bytes in place, and would copy text.
