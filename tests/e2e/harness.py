@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from tests.builders import node_doc, rule_doc
 from tests.e2e.outstanding import lagging_replicas, newest_versions, outstanding
@@ -299,13 +300,16 @@ class Cluster:
             ]
 
         async def leftovers():
-            found = [path for path in everything if (await self.client.get(path))["items"]]
+            # On a busy machine, clearing away a thousand pods takes longer than a request may.
+            ask = partial(self.client.get, params={"limit": "1"}, timeout=120)
+            found = [path for path in everything if (await ask(path))["items"]]
             for path in found:
                 with suppress(ApiError):
-                    await self.client.request("DELETE", path, {"gracePeriodSeconds": 0})
+                    at_once = {"gracePeriodSeconds": 0}
+                    await self.client.request("DELETE", path, at_once, timeout=120)
             return found
 
-        await eventually(leftovers, [])
+        await eventually(leftovers, [], seconds=180)
         # The backstop's worker rests for half a second after a write, which every test would pay.
         await self.settle(but_for="ValidatingAdmissionPolicy")
         self.timeline.moments.clear()
