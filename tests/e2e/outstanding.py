@@ -25,13 +25,12 @@ async def outstanding(cluster, but_for=None):
     if any(pending.values()):
         return [f"work is pending on a {kind}" for kind, count in pending.items() if count]
 
-    caches = [
-        (owner, each, version, _gauge(text, "cache_objects", "collection").get(each))
-        for replica, (_, text) in zip(replicas, scrapes, strict=True)
-        if (owner := "the leader" if text is swept[0] else replica.ready and "a follower")
-        for each, version in _gauge(text, "cache_resource_version", "collection").items()
-        if (path := each.partition("?")[0]) in FOLLOWED or path.endswith("/pods")
-    ]
+    caches = []
+    for replica, (_, text) in zip(replicas, scrapes, strict=True):
+        if text is swept[0]:
+            caches += _caches("the leader", text)
+        elif replica.ready:
+            caches += _caches("a follower", text)
     caches += [
         ("the timeline", each.collection, each.version, len(each.items))
         for each in (cluster.timeline.nodes, cluster.timeline.pods)
@@ -41,6 +40,15 @@ async def outstanding(cluster, but_for=None):
         f"{owner} is behind on {collection}"
         for (owner, collection, *_), is_current in zip(caches, current, strict=True)
         if not is_current
+    ]
+
+
+def _caches(owner, text):
+    counts = _gauge(text, "cache_objects", "collection")
+    return [
+        (owner, each, version, counts.get(each))
+        for each, version in _gauge(text, "cache_resource_version", "collection").items()
+        if (path := each.partition("?")[0]) in FOLLOWED or path.endswith("/pods")
     ]
 
 

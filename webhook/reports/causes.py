@@ -81,7 +81,7 @@ def causes(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
 
 
 def _blockers(evaluated: EvaluatedNode, verdict: Verdict) -> list[str]:
-    upstream = evaluated.graph.position[verdict.rule.name].upstream
+    upstream = evaluated.graph.upstream(verdict.rule)
     return [
         each.rule.name
         for gate, each in evaluated.verdicts.items()

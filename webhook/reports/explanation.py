@@ -88,6 +88,6 @@ def explanation(
 
 
 def _parent(graph: Graph, verdict: Verdict, verdicts: Verdicts) -> str | None:
-    upstream = graph.members(graph.position[verdict.rule.name].upstream)
+    upstream = graph.members(graph.upstream(verdict.rule))
     rules = [verdicts[gate].rule for gate in upstream if gate in verdicts]
     return min(rules, key=lambda rule: (-graph.depth(rule), rule.name)).name if rules else None

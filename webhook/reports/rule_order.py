@@ -56,7 +56,7 @@ def _after(graph: Graph, rule: Rule) -> list[str]:
         earlier = [each for gate in graph.waits_for(rule) for each in graph.gates[gate]]
         implied = 0
         for each in earlier:
-            implied |= graph.position[each.name].upstream
+            implied |= graph.upstream(each)
         after.update(each.name for each in earlier if not graph.bit[each.gate] & implied)
     return sorted(after)
 

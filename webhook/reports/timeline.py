@@ -97,7 +97,7 @@ def _critical_path(graph: Graph, rules: Mapping[Gate, Rule], ends: Mapping[Gate,
     for gate in sorted(ends, key=lambda each: (ends[each], graph.depth(rules[each])), reverse=True):
         if graph.bit[gate] & upstream:
             path.add(gate)
-            upstream = graph.position[rules[gate].name].upstream
+            upstream = graph.upstream(rules[gate])
     return path
 
 
