@@ -1,5 +1,5 @@
-# Any image with Python 3.11 or later, venv and glibc.
-ARG BASE=python:3.13-slim
+# Any image with Python 3.15 or later, venv and glibc.
+ARG BASE=python:3.15-slim
 
 FROM ${BASE} AS build
 WORKDIR /src

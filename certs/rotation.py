@@ -52,7 +52,7 @@ def _is_good(pair: Pair, ca: Pair, now: datetime) -> bool:
         certificate = x509.load_pem_x509_certificate(pair.certificate)
         key = serialization.load_pem_private_key(pair.key, password=None)
         certificate.verify_directly_issued_by(x509.load_pem_x509_certificate(ca.certificate))
-    except (ValueError, TypeError, InvalidSignature):
+    except ValueError, TypeError, InvalidSignature:
         return False
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     return (

@@ -91,7 +91,7 @@ class FaultProxy:
                         break
             if stream in self._silenced:
                 await asyncio.Event().wait()
-        except (aiohttp.ClientError, OSError):
+        except aiohttp.ClientError, OSError:
             if request.transport:
                 request.transport.abort()
         finally:

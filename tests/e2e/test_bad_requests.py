@@ -44,7 +44,7 @@ async def send(cluster):
         try:
             line = await asyncio.wait_for(reader.readline(), 30)
             return int(line.split()[1]) if line else None
-        except (ConnectionError, ssl.SSLError):
+        except ConnectionError, ssl.SSLError:
             return None
         finally:
             writing.cancel()
@@ -63,7 +63,8 @@ async def write_in_parts(writer, data):
 
 
 def post(body, path="nodes", length=None):
-    return f"POST /{path} HTTP/1.1\r\nContent-Length: {length or len(body)}\r\n\r\n".encode() + body
+    head = f"POST /{path} HTTP/1.1\r\nHost: test\r\nContent-Length: {length or len(body)}\r\n\r\n"
+    return head.encode() + body
 
 
 def review(content):
@@ -91,9 +92,8 @@ async def test_junk_gets_a_400_on_every_path_and_the_server_goes_on(cluster, sen
 async def test_large_reviews_are_answered_or_refused_in_bounded_memory(cluster, send):
     await cluster.given(rule_doc("a"))
     large = post(review(node_doc(annotations={"filler": "x" * 7 * MIB})))
-    chunked = (
-        b"POST /nodes HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n900000\r\n" + b"x" * 9 * MIB
-    )
+    chunked = b"POST /nodes HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n900000\r\n"
+    chunked += b"x" * 9 * MIB
     assert await send(large) == 200
     assert await send(post(b"", length=9 * MIB)) == await send(chunked) == 413
     assert await send(b"POST /nodes HTTP/1.1\r\nFiller: " + b"x" * 9 * MIB) is None

@@ -11,6 +11,8 @@ import tomllib
 from contextlib import contextmanager
 from pathlib import Path
 
+import rattler
+
 from webhook.sandbox.binaries import locate
 from webhook.sandbox.errors import SandboxError
 
@@ -18,8 +20,9 @@ ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").joinpath(
     "node-readiness-webhook", "nodes"
 )
-SUITE, PYTHON = "bookworm", "3.11"
-BASE = CACHE / f"{SUITE}.tar"
+SUITE, PYTHON = "bookworm", "3.15"
+BASE = CACHE / f"{SUITE}-python-{PYTHON}.tar"
+"""Debian's own Python is too old, so this image has conda-forge's in /usr/local."""
 EARLIER_COMMIT = "3178c5d"
 EARLIER_TREE = CACHE / EARLIER_COMMIT
 _GRPC_PIN = "grpcio==1.86.1"
@@ -44,7 +47,9 @@ _PACKAGES = (
 )
 _BOOTSTRAP = """
 mount -t tmpfs -o mode=755 tmpfs /mnt
-debootstrap --variant=minbase --include=python3-venv "$2" /mnt $3
+debootstrap --variant=minbase "$3" /mnt $4
+rm -rf /mnt/usr/local
+cp --archive "$2" /mnt/usr/local
 rm -rf /mnt/var/cache/apt /mnt/var/lib/apt/lists /mnt/usr/share/doc /mnt/usr/share/locale
 tar --create --one-file-system --file "$1" --directory /mnt .
 """
@@ -164,4 +169,13 @@ def _bootstrap_base():
     mirrors = run("apt-get", "indextargets", "--format=$(REPO_URI)", *sources).split()
     mirror = next((each for each in mirrors if each.startswith("http")), "")
     with caching(BASE) as archive:
-        run(*CONTAINED, "sh", "-ec", _BOOTSTRAP, "sh", archive, SUITE, mirror)
+        asyncio.run(_install_python(python := archive.parent / "python"))
+        run(*CONTAINED, "sh", "-ec", _BOOTSTRAP, "sh", archive, python, SUITE, mirror)
+
+
+async def _install_python(folder):
+    platform = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], [f"python={PYTHON}"], virtual_packages=platform)
+    await rattler.install(
+        records, folder, alternative_target_prefix="/usr/local", show_progress=False
+    )

@@ -35,7 +35,7 @@ class _Protocol(HttpToolsProtocol):
         self._lift_deadline()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         begins = not self._unfinished
         self._unfinished += len(data)
         super().data_received(data)
@@ -103,6 +103,6 @@ class Listener(uvicorn.Server):
         await self.serve(self._sockets)
 
     @contextmanager
-    def capture_signals(self) -> Generator[None, None, None]:
+    def capture_signals(self) -> Generator[None]:
         """Two listeners share the process, and its owner stops them in turn."""
         yield

@@ -72,7 +72,7 @@ async def _foresee(
             try:
                 async with asyncio.timeout(_POD_LIST_SECONDS):
                     known = await completed(client, known)
-            except (ApiError, TimeoutError):
+            except ApiError, TimeoutError:
                 # With no pod known, the count is the most that it can be.
                 none = by_daemon_set(known.daemon_sets, ())
                 known, exact = replace(known, pods={**none, **known.pods}), False

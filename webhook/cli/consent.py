@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 import click
 
-from webhook.cli.options import REFUSED, F, Failure
+from webhook.cli.options import REFUSED, Command, Failure
 from webhook.cli.remote import find_target
 from webhook.cli.terminal import console, text
 from webhook.cluster.kubeconfig import Target
 
 
-def consent_options(command: F) -> F:
+def consent_options(command: Command) -> Command:
     yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
     dry_run = click.option(
         "--dry-run", is_flag=True, help="Say what would be done, and change nothing."

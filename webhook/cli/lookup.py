@@ -2,7 +2,7 @@
 
 import click
 
-from webhook.cli.options import F, Failure
+from webhook.cli.options import Command, Failure
 from webhook.cli.remote import on_cluster
 from webhook.cluster import paths
 from webhook.cluster.client import METADATA_LIST, Client
@@ -45,7 +45,7 @@ def parse_selector(text: str) -> Selector:
     return selector
 
 
-def node_options(command: F) -> F:
+def node_options(command: Command) -> Command:
     node = click.option("--node", metavar="NAME", shell_complete=complete_nodes, help="One node.")
     selector = click.option(
         "--selector", "-l", metavar="SELECTOR", help="Nodes by label, as for kubectl."

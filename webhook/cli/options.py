@@ -1,14 +1,14 @@
 """The options and exit codes that commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from webhook.messages.wording import printable
 from webhook.objects.names import NAMESPACE
 
-F = TypeVar("F", bound=Callable[..., Any])
+type Command = Callable[..., Any]
 
 REFUSED = 1
 _FAILURES_SHOWN = 10
@@ -20,14 +20,14 @@ class Failure(click.ClickException):
     exit_code = 2
 
     @classmethod
-    def with_examples(cls, summary: str, failures: list[str]) -> "Failure":
+    def with_examples(cls, summary: str, failures: list[str]) -> Failure:
         return cls("\n".join([summary, *failures[:_FAILURES_SHOWN]]))
 
     def format_message(self) -> str:
         return "\n".join(map(printable, self.message.split("\n")))
 
 
-def cluster_options(command: F) -> F:
+def cluster_options(command: Command) -> Command:
     kubeconfig = click.option("--kubeconfig", metavar="PATH", help="Default: as kubectl.")
     context = click.option("--context", metavar="NAME", help="The kubeconfig context to use.")
     return kubeconfig(context(command))
@@ -53,7 +53,7 @@ default_namespace_option = click.option(
 )
 
 
-def files_option(required: bool = True) -> Callable[[F], F]:
+def files_option(required: bool = True) -> Callable[[Command], Command]:
     return click.option(
         "--filename",
         "-f",
@@ -65,6 +65,6 @@ def files_option(required: bool = True) -> Callable[[F], F]:
     )
 
 
-def output_option(*others: str) -> Callable[[F], F]:
+def output_option(*others: str) -> Callable[[Command], Command]:
     formats = click.Choice(["text", "json", *others])
     return click.option("--output", "-o", type=formats, default="text", help="Default: text.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import click
 import uvloop
@@ -13,8 +12,6 @@ from webhook.cluster.errors import ApiError
 from webhook.cluster.kubeconfig import Target, choose
 from webhook.messages.wording import printable
 
-T = TypeVar("T")
-
 _ADVICE = {
     401: "The cluster does not accept your credentials. Log in again.",
     403: "Ask a cluster administrator for that permission.",
@@ -22,7 +19,7 @@ _ADVICE = {
 }
 
 
-def on_cluster(
+def on_cluster[T](
     kubeconfig: str | None, context: str | None, job: Callable[[Client], Awaitable[T]]
 ) -> T:
     return on_target(find_target(kubeconfig, context), job)
@@ -33,7 +30,7 @@ def find_target(kubeconfig: str | None, context: str | None) -> Target:
         return choose(kubeconfig, context)
 
 
-def on_target(target: Target, job: Callable[[Client], Awaitable[T]]) -> T:
+def on_target[T](target: Target, job: Callable[[Client], Awaitable[T]]) -> T:
     async def connected() -> T:
         async with connect_to(target) as client:
             return await job(client)

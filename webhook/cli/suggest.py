@@ -89,7 +89,7 @@ def _daemon_set(place: Place, content: Json, namespace: str) -> DaemonSet:
     return replace(daemon_set, metadata=meta)
 
 
-async def _from_cluster(client: "Client") -> Inventory:
+async def _from_cluster(client: Client) -> Inventory:
     from webhook.cluster import paths, snapshot
     from webhook.cluster.errors import ApiError
 

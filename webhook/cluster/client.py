@@ -50,8 +50,8 @@ class Client:
     def __init__(self, configuration: Configuration, target: Target) -> None:
         # A watch keeps its connection, and the callers bound their own concurrency.
         configuration.connection_pool_maxsize = 0
-        # From Python 3.13 on, the default refuses the CAs of some older clusters, which kubectl
-        # accepts. The chain and the host name are still checked.
+        # Python's default refuses the CAs of some older clusters, which kubectl accepts.
+        # The chain and the host name are still checked.
         configuration.disable_strict_ssl_verification = True
         configuration.client_session_kwargs = {
             "read_bufsize": 2**16,

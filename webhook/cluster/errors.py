@@ -20,7 +20,7 @@ class ApiError(Exception):
         self.retry_after = retry_after
 
     @classmethod
-    def parse(cls, status: int, body: bytes, retry_after: str) -> "ApiError":
+    def parse(cls, status: int, body: bytes, retry_after: str) -> ApiError:
         try:
             message = msgspec.json.decode(body, type=Status).message
         except ValueError:

@@ -113,7 +113,6 @@ class Election:
 
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
-            # Python 3.11's wait_for loses a cancellation that comes together with the event.
             async with asyncio.timeout(seconds):
                 await self._vacated.wait()
         self._vacated.clear()

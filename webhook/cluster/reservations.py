@@ -29,7 +29,7 @@ class Reservation(Struct, frozen=True):
     expires: float
 
     @classmethod
-    def of(cls, rule: Rule, now: float) -> "Reservation":
+    def of(cls, rule: Rule, now: float) -> Reservation:
         meta = rule.metadata
         return cls(meta.name, meta.uid, meta.generation, rule.written_spec, now + LIFETIME_SECONDS)
 

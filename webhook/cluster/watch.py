@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 from urllib.parse import urlencode
 
 import msgspec
@@ -29,8 +29,7 @@ class Keyed(Protocol):
     def version(self) -> str: ...
 
 
-T = TypeVar("T", bound=Keyed)
-Listener = Callable[[T | None, T | None], None]
+type Listener[T] = Callable[[T | None, T | None], None]
 """Gets an object as it was and as it is. None means that it did not or does not exist."""
 
 
@@ -42,7 +41,7 @@ class Unstructured(Struct, frozen=True):
     document: Json
 
     @classmethod
-    def decode(cls, raw: Raw) -> "Unstructured":
+    def decode(cls, raw: Raw) -> Unstructured:
         document = msgspec.json.decode(raw, type=Json)
         meta = document["metadata"]
         key = f"{meta['namespace']}/{meta['name']}" if "namespace" in meta else meta["name"]
@@ -65,7 +64,7 @@ def named(name: str) -> Params:
     return {"fieldSelector": f"metadata.name={name}"}
 
 
-class Watch(Generic[T]):
+class Watch[T: Keyed]:
     def __init__(
         self,
         client: Client,

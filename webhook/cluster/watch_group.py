@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Collection
-from typing import Generic
 
-from webhook.cluster.watch import T, Watch
+from webhook.cluster.watch import Keyed, Watch
 
 
-class WatchGroup(Generic[T]):
+class WatchGroup[T: Keyed]:
     def __init__(
         self, make: Callable[[str], Watch[T]], on_filled: Callable[[str, Watch[T]], None]
     ) -> None:

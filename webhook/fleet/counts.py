@@ -51,7 +51,7 @@ class FleetCounts:
         self._changed: set[str] = set()
 
     @classmethod
-    def of(cls, snapshot: Snapshot, now: float) -> "FleetCounts":
+    def of(cls, snapshot: Snapshot, now: float) -> FleetCounts:
         """For reports. It grants no budget, so it shows as out only the nodes that really are."""
         counts, seen = cls(), snapshot.observe(now)
         for node in snapshot.nodes.values():

@@ -11,7 +11,7 @@ class Fault(NamedTuple):
     subject: str = ""
     """The object, such as `rule "cni"`."""
 
-    def of(self, subject: str) -> "Fault":
+    def of(self, subject: str) -> Fault:
         return self._replace(subject=subject)
 
     def __str__(self) -> str:

@@ -32,7 +32,7 @@ class NodeConditions(Struct, frozen=True, gc=False):
     """For each, when it last changed and when it was last reported, by its reporter's clock."""
 
     @classmethod
-    def of(cls, conditions: Sequence[Reported], with_messages: bool) -> "NodeConditions":
+    def of(cls, conditions: Sequence[Reported], with_messages: bool) -> NodeConditions:
         times = array("q")
         for each in conditions:
             changed = _seconds(each.last_transition_time)

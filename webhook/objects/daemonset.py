@@ -60,11 +60,11 @@ class DaemonSet(Wire, frozen=True):
     status: _DaemonSetStatus = _DaemonSetStatus()
 
     @classmethod
-    def decode(cls, raw: bytes | msgspec.Raw) -> "DaemonSet":
+    def decode(cls, raw: bytes | msgspec.Raw) -> DaemonSet:
         return msgspec.json.decode(raw, type=cls)
 
     @classmethod
-    def owning(cls, pod: PodDocument) -> "DaemonSet":
+    def owning(cls, pod: PodDocument) -> DaemonSet:
         """As far as the pod tells. Its controller may know a DaemonSet before our cache does."""
         namespace, _, name = pod.daemon_set.partition("/")
         template = _Template(TemplateSpec(**msgspec.structs.asdict(pod.spec)))

@@ -79,7 +79,7 @@ class Node(Struct, frozen=True, gc=False):
     """The gates that a change to the node has just brought it under, for whoever saw the change."""
 
     @classmethod
-    def of(cls, document: NodeDocument, with_messages: bool = False) -> "Node":
+    def of(cls, document: NodeDocument, with_messages: bool = False) -> Node:
         meta, spec = document.metadata, document.spec or _Spec()
         annotations = meta.annotations or {}
         record = annotations.get(names.RECORD)
@@ -101,7 +101,7 @@ class Node(Struct, frozen=True, gc=False):
         )
 
     @classmethod
-    def decode(cls, raw: bytes | msgspec.Raw, with_messages: bool = False) -> "Node":
+    def decode(cls, raw: bytes | msgspec.Raw, with_messages: bool = False) -> Node:
         """Nodes repeat much of each other. Sharing those parts halves the cache."""
         node = cls.of(_decode(raw), with_messages)
         return replace(
@@ -168,10 +168,10 @@ class Node(Struct, frozen=True, gc=False):
         same_id = machine_id == self.machine_id or not (machine_id and self.machine_id)
         return bool(slash) and name == self.name and same_id
 
-    def without_taint(self, gate: Gate) -> "Node":
+    def without_taint(self, gate: Gate) -> Node:
         return replace(self, taints={key: each for key, each in self.taints.items() if key != gate})
 
-    def same_as(self, other: "Node") -> bool:
+    def same_as(self, other: Node) -> bool:
         """True across a heartbeat, or any change to what we do not keep."""
         conditions = replace(self.conditions, times=other.conditions.times)
         return replace(self, version=other.version, conditions=conditions) == other

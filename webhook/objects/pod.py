@@ -151,11 +151,11 @@ class Pod(Struct, frozen=True, gc=False):
     """Only for a report on one node, as these can be long."""
 
     @classmethod
-    def decode(cls, raw: bytes | msgspec.Raw) -> "Pod":
+    def decode(cls, raw: bytes | msgspec.Raw) -> Pod:
         return cls.of(decode_pod(raw))
 
     @classmethod
-    def of(cls, pod: PodDocument, with_details: bool = False) -> "Pod":
+    def of(cls, pod: PodDocument, with_details: bool = False) -> Pod:
         meta = pod.metadata
         return cls(
             f"{meta.namespace}/{meta.name}",

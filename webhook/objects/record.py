@@ -126,7 +126,7 @@ def read_record(text: str) -> Record:
     """A kubelet can write anything here, so believe nothing about taints that are not ours."""
     try:
         record = msgspec.json.decode(text, type=Record)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return NO_RECORD
     # A joining node's holds are mostly equal, and one object can stand for each run of them.
     runs = groupby(filter(is_ours, record.held), key=record.held.__getitem__)

@@ -40,7 +40,7 @@ class Revision(Struct, frozen=True):
     rest: Json
 
     @classmethod
-    def decode(cls, raw: bytes | msgspec.Raw) -> "Revision":
+    def decode(cls, raw: bytes | msgspec.Raw) -> Revision:
         stored = msgspec.json.decode(raw, type=_ControllerRevision)
         data = without_nulls(stored.data)
         written = dig(data, "spec", "template", "spec", "tolerations") or ()
@@ -66,7 +66,7 @@ class PodRevision(Struct, frozen=True, gc=False):
     terminating: bool = False
 
     @classmethod
-    def decode(cls, raw: bytes | msgspec.Raw) -> "PodRevision":
+    def decode(cls, raw: bytes | msgspec.Raw) -> PodRevision:
         pod = decode_pod(raw)
         meta, labels = pod.metadata, pod.metadata.labels or {}
         return cls(

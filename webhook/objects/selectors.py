@@ -21,14 +21,14 @@ class Allowed(NamedTuple):
     values: frozenset[str | None]
     negated: bool = False
 
-    def intersect(self, other: "Allowed") -> "Allowed":
+    def intersect(self, other: Allowed) -> Allowed:
         if self.negated and other.negated:
             return Allowed(self.values | other.values, negated=True)
         if self.negated:
             return Allowed(other.values - self.values)
         return Allowed(self.values - other.values if other.negated else self.values & other.values)
 
-    def meets(self, other: "Allowed") -> bool:
+    def meets(self, other: Allowed) -> bool:
         """Whether some value is allowed by both."""
         if self.negated:
             return other.negated or not other.values <= self.values
@@ -54,7 +54,7 @@ class Expression(Wire, frozen=True):
         if self.operator in _COMPARISONS:
             try:
                 return _COMPARISONS[self.operator](int(labels[self.key]), int(self.values[0]))
-            except (LookupError, ValueError):
+            except LookupError, ValueError:
                 return False
         values, negated = self.allowed()
         return (labels.get(self.key) in values) != negated
@@ -74,7 +74,7 @@ class Selector(Wire, frozen=True, dict=True):
     match_expressions: tuple[Expression, ...] = ()
 
     @classmethod
-    def parse(cls, text: str) -> "Selector | None":
+    def parse(cls, text: str) -> Selector | None:
         """From the form that `kubectl -l` takes."""
         expressions = []
         for part in re.split(r",(?![^(]*\))", text):
@@ -123,7 +123,7 @@ class Selector(Wire, frozen=True, dict=True):
             each.holds(labels) for each in self.expressions if each.key in labels
         )
 
-    def overlaps(self, other: "Selector") -> bool:
+    def overlaps(self, other: Selector) -> bool:
         """Labels are independent of each other, so it is enough that each key has a value left."""
         theirs = other.allowed
         for key, allowed in self.allowed.items():

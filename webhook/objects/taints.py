@@ -49,7 +49,7 @@ class Toleration(Wire, frozen=True, gc=False):
     toleration_seconds: int | None = None
 
     @classmethod
-    def of(cls, gate: Gate) -> "Toleration":
+    def of(cls, gate: Gate) -> Toleration:
         key, _, effect = gate.rpartition(":")
         return cls(key=key, operator="Exists", effect=effect)
 

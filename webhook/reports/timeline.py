@@ -34,7 +34,7 @@ class Spread(Wire, frozen=True, omit_defaults=False):
     p95: int
 
     @classmethod
-    def of(cls, samples: Iterable[int]) -> "Spread":
+    def of(cls, samples: Iterable[int]) -> Spread:
         ordered = sorted(samples)
         return cls(*(ordered[math.ceil(len(ordered) * share) - 1] for share in (0.5, 0.95)))
 

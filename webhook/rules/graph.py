@@ -57,10 +57,10 @@ class Graph:
         )
         return {name: rule for name, rule in deleted.items() if name not in used}
 
-    def with_rule(self, rule: Rule) -> "Graph":
+    def with_rule(self, rule: Rule) -> Graph:
         return self.with_rules([rule])
 
-    def with_rules(self, rules: Iterable[Rule]) -> "Graph":
+    def with_rules(self, rules: Iterable[Rule]) -> Graph:
         return Graph(
             (self.rules | {rule.name: rule for rule in rules}).values(), self.now, self._gone
         )
@@ -110,7 +110,7 @@ class Graph:
             if rule.spec.dry_run and self.now < rule.expires and not rule.deleting
         }
 
-    def enforcing(self, rule: Rule) -> "Graph":
+    def enforcing(self, rule: Rule) -> Graph:
         """For a dry-run rule, the graph as it would be with that rule in force. Else this one.
 
         This builds a whole graph. `depth` and `rules.trial` answer without one.

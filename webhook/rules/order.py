@@ -25,7 +25,7 @@ class Waits(NamedTuple):
     runs_last: bool = False
 
     @classmethod
-    def merged(cls, parts: list["Waits"]) -> "Waits":
+    def merged(cls, parts: list[Waits]) -> Waits:
         if len(parts) == 1:
             return parts[0]
         gates, anything, runs_last = zip(*parts, strict=True)
@@ -49,7 +49,7 @@ class Order:
         waits: Mapping[Gate, Waits],
         component: Mapping[Gate, int],
         bit: Mapping[Gate, GateSet],
-        rest: "Order | None" = None,
+        rest: Order | None = None,
     ) -> None:
         """`component` has the gates of `waits`, upstream first. Any others are as in `rest`."""
         self._waits, self._component, self._bit, self._rest = waits, component, bit, rest
@@ -69,7 +69,7 @@ class Order:
         """Whether it has a `"*"` rule, or is downstream of one."""
         return bool(self._named[gate].lateness)
 
-    def with_rule(self, gate: Gate, waits: Waits) -> "Order":
+    def with_rule(self, gate: Gate, waits: Waits) -> Order:
         """With one more rule in force. It can be asked only for positions."""
         downstream = digraph.reach([gate], lambda each: self._named_by.get(each, ()))
         changed = {each: self._waits.get(each, Waits()) for each in downstream}

@@ -85,7 +85,7 @@ class Policy(Wire, frozen=True):
     spec: PolicySpec = PolicySpec()
 
     @classmethod
-    def decode(cls, raw: bytes | msgspec.Raw) -> "Policy":
+    def decode(cls, raw: bytes | msgspec.Raw) -> Policy:
         return msgspec.json.decode(raw, type=cls)
 
     @property

@@ -4,7 +4,7 @@ import math
 from collections.abc import Container
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -56,13 +56,11 @@ NO_SIGNAL = Fault(
     "Add conditions or daemonSets, or allocatable, csiDrivers or absentTaints.",
 )
 
-_Part = TypeVar("_Part")
 
-
-class _Document(Struct, Generic[_Part]):
+class _Document[Part](Struct):
     """Converting through this makes an error name its field as `spec.taint`, and not `taint`."""
 
-    spec: _Part
+    spec: Part
 
 
 _SPEC_DOCUMENT = _Document[Spec]
@@ -76,7 +74,7 @@ class StoredStatus(Struct, frozen=True):
     ready: Condition = Condition()
 
     @classmethod
-    def of(cls, status: Json | None) -> "StoredStatus":
+    def of(cls, status: Json | None) -> StoredStatus:
         conditions = msgspec.convert(dig(status, "conditions") or (), tuple[Condition, ...])
         ready = next((each for each in conditions if each.type == "Ready"), Condition())
         return cls(hash(msgspec.json.encode(status, order="sorted")), ready)
@@ -95,7 +93,7 @@ class Rule(Struct, frozen=True, dict=True):
     """One of its DaemonSets runs only in its turn. `rules.listings` fills this in."""
 
     @classmethod
-    def parse(cls, document: Json) -> "Rule":
+    def parse(cls, document: Json) -> Rule:
         metadata = replace(msgspec.convert(document.get("metadata", {}), Meta), annotations=None)
         written, status = (
             {"spec": document.get("spec", {})},
@@ -111,7 +109,7 @@ class Rule(Struct, frozen=True, dict=True):
         return cls(metadata, spec, used, written["spec"], status=status)
 
     @classmethod
-    def decode(cls, raw: bytes | msgspec.Raw) -> "Rule":
+    def decode(cls, raw: bytes | msgspec.Raw) -> Rule:
         return cls.parse(msgspec.json.decode(raw, type=Json))
 
     @property
@@ -136,12 +134,12 @@ class Rule(Struct, frozen=True, dict=True):
         finalizers = [*others, names.FINALIZER] if present else others
         return {"metadata": {"resourceVersion": self.version, "finalizers": finalizers}}
 
-    def enforced(self) -> "Rule":
+    def enforced(self) -> Rule:
         """This rule as it would be without `dryRun`."""
         return replace(self, spec=replace(self.spec, dry_run=False))
 
     @cached_property
-    def without_grace(self) -> "Rule":
+    def without_grace(self) -> Rule:
         """For forecasts, which say what happens if nothing changes in the meantime."""
         return replace(self, spec=replace(self.spec, grace_period_seconds=0))
 

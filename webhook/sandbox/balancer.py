@@ -29,7 +29,7 @@ class Balancer:
                 backend = backends[next(self._turns) % len(backends)]
                 answers, requests = await asyncio.open_connection(*backend)
                 await asyncio.gather(_pipe(reader, requests), _pipe(answers, writer))
-        except (OSError, asyncio.CancelledError):
+        except OSError, asyncio.CancelledError:
             pass
         finally:
             self._clients.discard(writer)

@@ -9,11 +9,8 @@ import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from webhook.sandbox.errors import SandboxError
-
-T = TypeVar("T")
 
 _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None)
@@ -42,7 +39,7 @@ def free_ports(count: int) -> list[int]:
     return ports
 
 
-async def until(check: Callable[[], Awaitable[T | None]], what: str, seconds: float = 60) -> T:
+async def until[T](check: Callable[[], Awaitable[T | None]], what: str, seconds: float = 60) -> T:
     """Poll until `check` gives something true, and return that."""
     deadline = asyncio.get_running_loop().time() + seconds
     while not (result := await check()):

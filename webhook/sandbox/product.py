@@ -34,7 +34,7 @@ class Replica:
         try:
             async with aiohttp.request("GET", url, timeout=timeout) as response:
                 return response.status, await response.text()
-        except (aiohttp.ClientError, TimeoutError):
+        except aiohttp.ClientError, TimeoutError:
             return 0, ""
 
     async def probe(self) -> bool:

@@ -31,7 +31,7 @@ class _SeenPod(NamedTuple):
     pod: PodDocument
 
     @classmethod
-    def decode(cls, raw: Raw) -> "_SeenPod":
+    def decode(cls, raw: Raw) -> _SeenPod:
         pod = decode_pod(raw)
         return cls(pod.metadata.uid, pod.metadata.resource_version, pod)
 

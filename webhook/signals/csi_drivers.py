@@ -43,7 +43,7 @@ class CsiNode(Struct, frozen=True, gc=False):
     drivers: tuple[str, ...]
 
     @classmethod
-    def decode(cls, raw: Raw) -> "CsiNode":
+    def decode(cls, raw: Raw) -> CsiNode:
         document = msgspec.json.decode(raw, type=_Document)
         meta = document.metadata
         owner = next((each.uid for each in meta.owner_references if each.kind == "Node"), "")
