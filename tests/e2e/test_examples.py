@@ -45,6 +45,35 @@ async def running(cluster):
             await cluster.client.request("DELETE", path, {"gracePeriodSeconds": 0})
 
 
+def rules_in(file):
+    documents = yaml.safe_load_all(file.read_text())
+    return [each for each in documents if each and each["kind"] == names.RULE_KIND]
+
+
+@pytest.mark.parametrize(
+    "file",
+    sorted(filter(rules_in, EXAMPLES.rglob("*.yaml"))),
+    ids=lambda file: str(file.relative_to(EXAMPLES)),
+)
+async def test_each_rule_is_ready_once_its_daemon_sets_exist(cluster, running, file):
+    rules = rules_in(file)
+    stand_ins = [
+        agents.agent(
+            f"{listed['namespace']}/{listed.get('name', 'picked')}",
+            "example.com/agent",
+            WILDCARD,
+            labels=listed.get("selector", {}).get("matchLabels"),
+        )
+        for rule in rules
+        for listed in rule["spec"].get("daemonSets", ())
+    ]
+    if stand_ins:
+        await running(*stand_ins)
+    await cluster.given(*rules)
+    await cluster.kubectl("wait", "--for=condition=Ready", "nrr", "--all", "--timeout=45s")
+    assert await cluster.rule_names() == {each["metadata"]["name"] for each in rules}
+
+
 async def test_the_one_shot_test_runs_last_and_once(cluster):
     cluster.hold_pods("smoke-test")
     await cluster.given(rule_doc("a"))

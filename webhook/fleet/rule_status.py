@@ -135,9 +135,10 @@ def outlook(graph: Graph, rule: Rule, fleet: FleetCounts) -> str:
 
 def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) -> Json:
     """The same facts give the same status, times included, so an unchanged one is not written."""
-    graph, nodes = snapshot.graph, snapshot.nodes
+    graph, nodes, was = snapshot.graph, snapshot.nodes, rule.status.ready
+    # `rule` has the latest status, but only the graph's copy has its selectors resolved.
+    rule = graph.rules[rule.name]
     ready, reason, message = soundness(snapshot, rule)
-    was = rule.status.ready
     since = was.since if was.status == str(ready) else None
     status: Json = {
         "observedGeneration": rule.metadata.generation,
