@@ -1,8 +1,9 @@
 """What `status` says of the rules, the nodes and the installation, as plain values."""
 
 from webhook.fleet.counts import FleetCounts
-from webhook.fleet.rule_status import node_counts, outlook, soundness
+from webhook.fleet.rule_status import node_counts, outlook
 from webhook.fleet.snapshot import Snapshot
+from webhook.fleet.soundness import soundness
 from webhook.gates import backstop
 from webhook.gates.verdict import State, Verdicts
 from webhook.messages.fault import Cause

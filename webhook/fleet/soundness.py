@@ -1,0 +1,102 @@
+"""Whether a rule can do its job, which is its Ready condition."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from webhook.fleet.snapshot import Snapshot
+from webhook.gates.daemonset_warnings import what_to_give
+from webhook.gates.tolerations import lacking, may_change
+from webhook.messages.wording import listing
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.taints import evicts
+from webhook.rules import validation
+from webhook.rules.graph import Graph
+from webhook.rules.rule import Rule
+from webhook.signals.ready_pods import ReadyPods
+
+
+class Soundness(NamedTuple):
+    ready: bool
+    reason: str
+    message: str
+
+
+def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
+    graph, daemon_sets = snapshot.graph, snapshot.daemon_sets
+    if rule.defects:
+        return Soundness(False, "Invalid", f"The rule is not enforced. {rule.defects[0]}")
+    if rule.expires <= graph.now:
+        return Soundness(True, "Expired", "The rule has expired and governs no node.")
+    graph = graph.enforcing(rule)
+    if rule.name in graph.in_force:
+        if cyclic := graph.cyclic(rule):
+            cycle = validation.cycle_fault("is on", graph.cycle(rule, cyclic[0]))
+            return Soundness(False, "Cycle", f"The rule {cycle}")
+        if older := [each.name for each in graph.rivals(rule) if each.precedence < rule.precedence]:
+            conflict = validation.conflict_fault(rule, older)
+            return Soundness(
+                False, "Conflict", f"The rule {conflict} Until then the older governs."
+            )
+    if missing := graph.missing(rule):
+        return Soundness(
+            False, "MissingDependency", f"The rule {validation.missing_fault(graph, missing)}"
+        )
+    if absent := [each.key for each in rule.spec.daemon_sets if each.key not in daemon_sets]:
+        meant = snapshot.namesakes.closest(absent[0])
+        advice = f"Did you mean {meant}?" if meant else "Create it, or correct daemonSets."
+        message = f"DaemonSet {listing(absent)} does not exist. {advice}"
+        return Soundness(False, "MissingDaemonSet", message)
+    pod_signals = (each for each in rule.signals if isinstance(each, ReadyPods))
+    required = (each for signal in pod_signals for each in signal.required)
+    if empty := [str(each) for each in required if not each.keys and each.require != "WhereItRuns"]:
+        message = f"No DaemonSet is left for {listing(empty)}. Create one, or correct the selector."
+        return Soundness(False, "MissingDaemonSet", message)
+    if exposed := _would_evict(snapshot, rule):
+        message = (
+            f"The taint is added to no running node, as it would evict {listing(exposed)}. "
+            + _way_to_safety(replace(snapshot, graph=graph), exposed[0])
+        )
+        return Soundness(False, "AwaitingTolerations", message)
+    if not rule.spec.suspend and (stuck := _left_lacking(graph, daemon_sets, rule)):
+        return Soundness(False, "MissingTolerations", what_to_give(graph, stuck))
+    if rule.spec.dry_run:
+        return Soundness(True, "DryRun", "The rule only reports, in status.dryRunResults.")
+    if rule.spec.suspend:
+        return Soundness(True, "Suspended", "The rule's gate is open.")
+    if rule.deleting:
+        dependents = listing(graph.dependents(rule.name)) or "none"
+        return Soundness(True, "Terminating", f"The rule stays for its dependents: {dependents}.")
+    return Soundness(True, "Enforced", "The rule is in force.")
+
+
+def _would_evict(snapshot: Snapshot, rule: Rule) -> list[str]:
+    """A dry-run rule adds no tolerations, so name only the DaemonSets that never would get any."""
+    if not (evicts(rule.gate) and rule.name in snapshot.graph.dry_runs):
+        return snapshot.at_risk.get(rule.gate, [])
+    trial = snapshot.graph.enforcing(rule)
+    keys = replace(snapshot, graph=trial).at_risk.get(rule.gate, [])
+    return [key for key in keys if not may_change(trial, snapshot.daemon_sets[key])]
+
+
+def _way_to_safety(snapshot: Snapshot, key: str) -> str:
+    graph, daemon_set = snapshot.graph, snapshot.daemon_sets[key]
+    if lacking(graph, daemon_set) and not may_change(graph, daemon_set):
+        return what_to_give(graph, daemon_set)
+    return (
+        "We are adding the toleration. If this lasts, our log names the refusal: "
+        "allow that write, or delete the pod that refuses it."
+    )
+
+
+def _left_lacking(
+    graph: Graph, daemon_sets: Mapping[str, DaemonSet], rule: Rule
+) -> DaemonSet | None:
+    """A DaemonSet of the rule's that a gate keeps off new nodes, and that we may not change."""
+    listings = graph.in_force[rule.name].spec.daemon_sets if rule.name in graph.in_force else ()
+    for each in listings:
+        daemon_set = daemon_sets.get(each.key)
+        if daemon_set and not may_change(graph, daemon_set) and lacking(graph, daemon_set):
+            return daemon_set
+    return None
