@@ -14,9 +14,10 @@ from webhook.gates.evaluate import evaluate
 from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.conditions import NodeConditions, Reported
-from webhook.objects.node import Node
+from webhook.objects.node import NO_NEWS, Node
 from webhook.objects.pod import Pod, by_daemon_set
-from webhook.objects.record import NO_RECORD, read_record
+from webhook.objects.record import NO_RECORD
+from webhook.objects.stored_record import read_record, write_record
 from webhook.objects.taints import Taint, Toleration, repels
 from webhook.objects.wire import timestamp
 from webhook.rules.graph import Graph
@@ -87,11 +88,11 @@ class Model:
         machine = self.machines[name]
         old, machine.node = (
             machine.node,
-            replace(node, registering=node.has_birth_taint, arriving_at=frozenset()),
+            replace(node, registering=node.has_birth_taint, news=NO_NEWS),
         )
         self._on_write(machine, old)
         if self.planner:
-            self.planner.node_changed(self.graph, old, machine.node, self.now)
+            self.planner.node_changed(self.snapshot(), old, machine.node, self.now)
 
     def admitted(self, node):
         verdicts = evaluate(self.graph, node, self.snapshot().observe(self.now), no_room)
@@ -114,24 +115,35 @@ class Model:
     def register(self, name, pool):
         document = node_doc(name, {"pool": pool})
         document["status"]["nodeInfo"] = {"bootID": "0", "machineID": name}
+        document["status"]["conditions"][0]["lastTransitionTime"] = timestamp(self.now)
         self.machines[name] = Machine(self.create(Node.decode(msgspec.json.encode(document))))
 
     def relabel(self, name, pool):
         old = self.machines[name].node
         new = replace(old, labels={**old.labels, "pool": pool})
         if self.planner:
-            wanted = self.admitted(joining.as_updated(self.graph, old, new, self.now))
-            new = wanted if wanted.record.held.keys() != new.record.held.keys() else new
+            wanted = self.admitted(
+                judged := joining.as_updated(
+                    self.graph, old, new, self.snapshot().observe(self.now)
+                )
+            )
+            new = wanted if plan.closes_a_gate(judged, wanted) else new
         self.store(name, new)
 
     def report(self, name, **statuses):
         machine = self.machines[name]
         machine.statuses |= {kind: (status, self.now) for kind, status in statuses.items()}
+        registered = {"Ready": ("True", machine.node.created)}
         said = [
-            Reported(kind, status, last_heartbeat_time=timestamp(when))
-            for kind, (status, when) in ({"Ready": ("True", 0)} | machine.statuses).items()
+            Reported(kind, status, last_transition_time=timestamp(when))
+            for kind, (status, when) in (registered | machine.statuses).items()
         ]
         self.store(name, replace(machine.node, conditions=NodeConditions.of(said, False)))
+
+    def lose_contact(self, name):
+        self.report(name, Ready="Unknown")
+        node, gone = self.machines[name].node, Taint(names.UNREACHABLE, "", "NoSchedule", "now")
+        self.store(name, replace(node, taints={**node.taints, UNREACHABLE: gone}))
 
     def run_pod(self, name, ready):
         self.machines[name].pod = Pod(
@@ -165,7 +177,7 @@ class Model:
             wanted = self.planner.decide(self.snapshot(), PolicySpec(), node, self.now).wanted
             if wanted != node:
                 # Through its stored form, so that nothing is remembered that the cluster lacks.
-                text = wanted.record.encode()
+                text = write_record(wanted.record)
                 self.store(name, replace(wanted, record=read_record(text) if text else NO_RECORD))
                 wrote = True
         return wrote

@@ -5,6 +5,7 @@ import pytest
 
 from tests.builders import (
     NOW,
+    POOL,
     daemon_set,
     graph,
     node,
@@ -59,9 +60,9 @@ def test_a_place_is_freed_only_once_the_node_is_seen_released():
     counts, rules = FleetCounts(), graph(rule("a", maxDisrupted=1))
     out, waiting = assess(counts, rules, sick(2))
     (released,) = assess(counts, rules, [reporting(out, a="True")])
-    assert list(counts.next_in_line(rules, rules.gates)) == []
+    assert list(counts.budgets.next_in_line(rules, rules.gates)) == []
     assess(counts, rules, [released])
-    assert list(counts.next_in_line(rules, rules.gates)) == [waiting.name]
+    assert list(counts.budgets.next_in_line(rules, rules.gates)) == [waiting.name]
 
 
 def taken(rules, nodes):
@@ -105,9 +106,43 @@ def test_default_rules_keep_no_more_than_their_share_of_what_a_set_budget_took_o
     assert sum(bool(each.taints) for each in recovered) == 3
 
 
-def test_nodes_that_are_not_ready_take_no_place_and_are_not_all_emptied():
-    dead, sick = fleet(6, "dead", a="False", Ready="Unknown"), fleet(6, "sick", a="False")
-    assert Counter(name[:4] for name in taken([rule("a")], dead + sick)) == {"dead": 3, "sick": 3}
+def test_the_share_is_of_the_ready_nodes_and_no_hold_begins_on_a_dead_one():
+    dead, sick = fleet(8, "dead", a="False", Ready="Unknown"), fleet(4, "sick", a="False")
+    assert taken([rule("a")], dead + sick) == ["sick00"]
+    assert len(taken([rule("a", maxDisrupted="50%")], dead + sick)) == 6
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [({}, 25), ({"suspend": True}, 25), ({"maxDisrupted": 13}, 38), ({"maxDisrupted": 0}, 25)],
+)
+def test_a_rule_for_half_of_the_nodes_adds_to_the_quarter_only_by_its_own_budget(spec, expected):
+    inner = {**POOL, "zone": "a"}
+    nodes = fleet(50, "a", a="False") + fleet(50, "b", labels=inner, a="False", b="False")
+    assert len(taken([rule("a"), rule("b", select=inner, **spec)], nodes)) == expected
+
+
+@pytest.mark.parametrize(("suspend", "expected"), [(False, 1), (True, 4)])
+def test_a_rule_protects_its_few_nodes_from_a_rule_for_many(suspend, expected):
+    inner = {**POOL, "zone": "a"}
+    nodes = fleet(4, "few", labels=inner, a="False", b="True") + fleet(96, a="True")
+    assert len(taken([rule("a"), rule("b", select=inner, suspend=suspend)], nodes)) == expected
+
+
+def test_a_silent_node_that_has_died_keeps_its_place_and_lets_the_next_one_go_out():
+    counts, rules = FleetCounts(), graph(rule("a"))
+    first, *rest = assess(counts, rules, fleet(9))
+    out = assess(counts, rules, [reporting(first, Ready="Unknown"), *rest])
+    assert [each.name for each in out if each.taints] == ["n00", "n01"]
+    assert counts.budgets.in_the_way(rules, "a") == ["n00", "n01"]
+
+
+def test_no_count_is_kept_of_a_rule_that_is_gone():
+    counts, nodes = FleetCounts(), fleet(2, a="False")
+    for name in "abc":
+        assess(counts, graph(rule(name, key="a")), nodes)
+    counts.take_changed()
+    assert list(counts.by_rule) == ["c"]
 
 
 def status_of(subject, nodes, *others):
@@ -164,7 +199,7 @@ def test_a_gate_that_keeps_no_work_off_does_not_count_as_having_a_node_out():
     assert sum(each.unschedulable for each in out) == 3
 
 
-def test_held_nodes_that_go_not_ready_and_return_do_not_add_up():
+def test_held_nodes_keep_their_places_through_a_spell_of_not_ready():
     model = Model(lambda machine, old: None)
     for n in range(12):
         model.register(f"n{n}", "gpu")
@@ -176,12 +211,12 @@ def test_held_nodes_that_go_not_ready_and_return_do_not_add_up():
         model.settle()
         return [name for name, each in model.machines.items() if not each.open]
 
-    for _ in range(3):
-        away = held()
-        for status, expected in (("Unknown", 6), ("True", 3)):
-            for name in away:
-                model.report(name, Ready=status)
-            assert len(held()) == expected
+    away = held()
+    assert len(away) == 3
+    for status in ("Unknown", "True"):
+        for name in away:
+            model.report(name, Ready=status)
+        assert held() == away
 
 
 def test_a_preview_ends_when_one_rules_grant_changes_anothers_claim():

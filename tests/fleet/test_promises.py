@@ -19,8 +19,8 @@ from hypothesis.stateful import rule as step
 from msgspec.structs import replace
 
 from tests.builders import NOW, rule_doc
-from tests.fleet.model import UNREACHABLE, Model
-from webhook.gates import evaluate as evaluation
+from tests.fleet.model import Model
+from webhook.gates.situation import Situation
 from webhook.objects import names
 from webhook.objects.taints import Taint, evicts
 from webhook.objects.wire import timestamp
@@ -86,12 +86,6 @@ class Promises(RuleBasedStateMachine):
             and not self.is_met(each.name, machine)
         }
         machine.taken_out &= new.taints.keys()
-        # A node that gave up its place while it was down comes back as any rebooted node does.
-        machine.taken_out -= {
-            gate
-            for gate, hold in new.record.held.items()
-            if old.rebooted and gate in machine.excused and not hold.takes_a_place
-        }
         if machine.open:
             assert not machine.owes, f"{new.name} takes work before it has met {machine.owes}"
             machine.has_worked = True
@@ -111,14 +105,17 @@ class Promises(RuleBasedStateMachine):
         if (rule.gate in machine.excused or recovering) and not evicts(rule.gate):
             return
         machine.taken_out.add(rule.gate)
-        governed = [each for each in self.model.machines.values() if governs(rule, each.node)]
-        working = [each for each in governed if each.node.ready]
-        limit = rule.spec.max_disrupted
-        budget = 1 if limit == 1 else math.ceil(len(governed) * (0.5 if limit else 0.25))
-        if machine.node.ready:
-            assert sum(rule.gate in each.taken_out for each in working) <= budget, "over budget"
-            if limit is None:
-                assert sum(bool(each.taken_out) for each in working) <= budget, "budgets add up"
+        machines = self.model.machines.values()
+        governed = [each for each in machines if governs(rule, each.node)]
+        if limit := rule.spec.max_disrupted:
+            budget = 1 if limit == 1 else math.ceil(len(governed) / 2)
+            assert sum(rule.gate in each.taken_out for each in governed) <= budget, "over budget"
+            return
+        for other in self.model.rules.values():
+            if other.spec.max_disrupted is None and governs(other, machine.node):
+                nodes = [each for each in machines if governs(other, each.node)]
+                share = math.ceil(sum(each.node.ready or each is machine for each in nodes) / 4)
+                assert sum(bool(each.taken_out) for each in nodes) <= share, "over a shared budget"
 
     def pick(self, number):
         return sorted(self.model.machines)[number % len(self.model.machines)]
@@ -248,11 +245,7 @@ class Promises(RuleBasedStateMachine):
         model, machine = self.model, self.model.machines[name := self.pick(number)]
         model.advance(1)
         if noticed:
-            model.report(name, Ready="Unknown")
-            gone = Taint(names.UNREACHABLE, effect="NoSchedule", time_added="now")
-            model.store(
-                name, replace(machine.node, taints={**machine.node.taints, UNREACHABLE: gone})
-            )
+            model.lose_contact(name)
             self.settle()
         # Its agents are down, and the kubelet says so.
         model.run_pod(name, False)
@@ -260,9 +253,12 @@ class Promises(RuleBasedStateMachine):
         rechecking = [each for each in model.rules.values() if "Reboot" in each.rechecks]
         machine.excused |= {each.gate for each in rechecking}
         if noticed and machine.node.record.boot:
-            machine.owes |= {each.name for each in rechecking if not evicts(each.gate)}
+            proven = (each for each in rechecking if each.gate in machine.node.record.passed)
+            machine.owes |= {each.name for each in proven if not evicts(each.gate)}
         model.store(name, replace(machine.node, boot_id=str(model.now), allocatable={}))
-        model.report(name, Ready="True")
+        if noticed:
+            model.advance(1)
+            model.report(name, Ready="True")
         self.settle()
 
     @precondition(lambda self: self.model.machines)
@@ -330,9 +326,9 @@ def test_the_promises_hold():
 def test_it_finds_the_fault_of_taking_a_young_node_under_an_older_rule_for_a_joining_one(
     monkeypatch,
 ):
-    real = evaluation._without_a_hold
+    real = Situation.__init__
 
-    def by_age(rule, subject, upstream):
+    def by_age(self, rule, waived, subject, upstream):
         node = subject.node
         young = (
             rule.created <= (node.created or math.inf)
@@ -340,8 +336,8 @@ def test_it_finds_the_fault_of_taking_a_young_node_under_an_older_rule_for_a_joi
         )
         inferred = copy.copy(subject)
         inferred.unopened |= young and rule.gate not in node.record.passed
-        return real(rule, inferred, upstream)
+        real(self, rule, waived, inferred, upstream)
 
-    monkeypatch.setattr(evaluation, "_without_a_hold", by_age)
+    monkeypatch.setattr(Situation, "__init__", by_age)
     with pytest.raises(AssertionError, match="budget"):
         explore()

@@ -97,9 +97,9 @@ def test_conditions(policy, default, conditions, state):
 @pytest.mark.parametrize("deadline", [1, 10**6])
 def test_neither_the_rules_age_nor_its_deadline_says_who_is_joining(rule_age, deadline):
     rules = graph(rule("b", age=rule_age, deadlineSeconds=deadline))
-    assert verdicts_of(rules, node())[gate("b")].hold.why == "Joining"
-    assert verdicts_of(rules, node(age=5))[gate("b")].hold.why == "Silence"
-    assert verdicts_of(rules, node(age=5, b="False"))[gate("b")].hold.why == "Failure"
+    assert verdicts_of(rules, node())[gate("b")].hold.cause == "Joining"
+    assert verdicts_of(rules, node(age=5))[gate("b")].hold.cause == "Silence"
+    assert verdicts_of(rules, node(age=5, b="False"))[gate("b")].hold.cause == "Failure"
 
 
 def test_a_young_node_that_has_passed_is_in_service():

@@ -20,6 +20,7 @@ from tests.builders import (
 from webhook.gates import joining, plan
 from webhook.gates.subject import no_room
 from webhook.objects import names
+from webhook.objects.node import News
 from webhook.objects.record import NO_RECORD
 from webhook.rules.graph import Graph
 
@@ -37,28 +38,28 @@ def working(**fields):
 def test_a_rule_that_comes_while_a_node_is_held_at_its_first_gate_is_joined():
     held = reconcile(graph(rule("a")), node())
     both = graph(rule("a"), rule("b", age=0))
-    assert reconcile(both, held).record.held[gate("b")].why == "Joining"
+    assert reconcile(both, held).record.held[gate("b")].cause == "Joining"
     opened = reconcile(graph(rule("a")), reporting(held, a="True"))
-    assert reconcile(both, opened).record.held[gate("b")].why == "Silence"
+    assert reconcile(both, opened).record.held[gate("b")].cause == "Silence"
 
 
 @pytest.mark.parametrize(("age", "arrives"), [(600, True), (601, False)])
 def test_a_label_makes_a_node_join_only_in_its_first_ten_minutes(age, arrives):
     old, new = node(age=age, labels={}), replace(node(age=1), created=None)
-    assert (joining.arrivals(graph(rule("a")), old, new, NOW) == {A}) is arrives
+    assert (joining.news_of(graph(rule("a")), old, new, observed()).arriving_at == {A}) is arrives
 
 
 @pytest.mark.parametrize("effect", ["NoSchedule", "NoExecute"])
 def test_a_node_that_has_been_open_is_evicted_only_within_the_budget(effect):
     rules, key = graph(rule("a", effect=effect)), gate("a", effect)
-    relabelled = replace(working(), arriving_at=frozenset([key]))
+    relabelled = replace(working(), news=News(frozenset([key])))
     freed_by_hand = reconcile(rules, node()).without_taint(key)
     for subject in (relabelled, freed_by_hand):
         assert verdicts_of(rules, subject, has_room=no_room)[key].tainted == (
             effect == "NoSchedule"
         )
         hold = verdicts_of(rules, subject)[key].hold
-        assert (hold.why, hold.takes_a_place) == ("Joining", effect == "NoExecute")
+        assert (hold.cause, hold.place == key) == ("Joining", effect == "NoExecute")
 
 
 def test_skip_leaves_a_node_alone_until_it_has_met_the_rule():
@@ -107,8 +108,8 @@ def test_we_wait_ever_longer_to_put_back_a_taint_that_keeps_being_removed():
         subject = reconcile(rules, subject.without_taint(A), observed(NOW + second))
         put_back_at += [second] * (A in subject.taints)
     assert put_back_at == [0, 1, 2, 4, 8, 16, 32, 64]
-    assert subject.record.held[A].contested(NOW + 70)
-    assert not subject.record.held[A].contested(NOW + 700)
+    assert subject.record.troubles[A].contested(NOW + 70)
+    assert not subject.record.troubles[A].contested(NOW + 700)
 
 
 def test_a_hold_lingers_for_a_moment_after_its_rule():
@@ -178,9 +179,9 @@ def test_a_node_that_is_restored_while_we_are_down_is_not_new():
 def test_the_start_of_a_grace_period_is_written_once():
     rules, subject = graph(rule("a", gracePeriodSeconds=60)), working()
     first = verdicts_of(rules, subject, observed(NOW + 0.3))
-    noted = reconcile(rules, subject, observed(NOW + 2.31), first)
+    noted = reconcile(rules, subject, observed(NOW + 3), first)
     assert noted != subject
-    assert reconcile(rules, noted, observed(NOW + 2.4)) == noted
+    assert reconcile(rules, noted, observed(NOW + 3.4)) == noted
 
 
 def test_a_taint_that_may_not_be_lifted_costs_no_write_at_each_retry():

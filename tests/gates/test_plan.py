@@ -18,7 +18,9 @@ from tests.builders import (
 from webhook.gates import plan
 from webhook.gates.patch import merge_patch
 from webhook.objects import names
-from webhook.objects.record import Hold, Record
+from webhook.objects.record import Record
+from webhook.objects.states import Hold, HoldCause
+from webhook.objects.stored_record import write_record
 
 ONCE = {"enforcementMode": "bootstrap-only"}
 FOREIGN = {
@@ -131,9 +133,12 @@ def test_the_stored_record_of_the_first_release_opens_whole():
         '"passed":["readiness.k8s.io/b:NoSchedule"],"cordoned":true}'
     )
     record = node(annotations={names.RECORD: text}).record
-    held = {gate("a"): Hold(5, joining=True, adopted=True), gate("b"): Hold(6, cordon=True)}
-    assert record == Record(held, (gate("b"),), cordoned=True)
-    assert record.encode() == text
+    assert record.held == {
+        gate("a"): Hold(HoldCause.JOINING, 5, turn=5, adopted=True),
+        gate("b"): Hold(HoldCause.FAILURE, 6, turn=6, place=gate("b"), cordon=True),
+    }
+    assert (list(record.passed), record.cordoned) == ([gate("b")], True)
+    assert write_record(record) == text.replace('"cordon":true', '"cordon":true,"cause":"Failure"')
 
 
 def test_a_forged_time_that_no_clock_can_hold_is_not_believed():
@@ -162,7 +167,7 @@ def test_a_thousand_rules_with_the_longest_names_fit_in_a_nodes_annotations():
         return replace(made, metadata=replace(made.metadata, uid=f"{n:036}"))
 
     def size(subject):
-        annotations = {**subject.marks, names.RECORD: subject.record.encode()}
+        annotations = {**subject.marks, names.RECORD: write_record(subject.record)}
         return sum(map(len, (*annotations, *annotations.values())))
 
     for spec in (ONCE, {"default": {"defaultStatus": "True"}}):

@@ -1,8 +1,10 @@
 """Random rule sets, admitted as the webhook would admit them, and a node that joins under them."""
 
 import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from tests.builders import (
     NOW,
@@ -16,7 +18,9 @@ from tests.builders import (
     rule,
     verdicts_of,
 )
+from webhook.gates.forecast import trial_verdicts
 from webhook.gates.pod_order import pod_may_go
+from webhook.gates.subject import no_room
 from webhook.gates.tolerations import inject
 from webhook.objects.taints import untolerated
 from webhook.objects.wire import timestamp
@@ -149,6 +153,35 @@ def test_mutating_a_daemon_set_twice_equals_mutating_it_once(earlier, rules, nam
     once = stored(inject(rules, manifest, old, same_template=True))
     assert stored(inject(rules, once, old, same_template=True)) == once
     assert stored(inject(rules, manifest, once, same_template=True)) == once
+
+
+@settings(max_examples=300)
+@given(admitted_rules(), labels, st.sampled_from([0, 5000]), st.data())
+def test_a_dry_run_rules_verdict_is_the_enforced_rules(rules, labels, age, data):
+    def observation():
+        ready = data.draw(st.sets(st.sampled_from(AGENTS)))
+        return observed(NOW, {f"agents/{each}": ["n"] * (each in ready) for each in AGENTS})
+
+    chosen = data.draw(st.sampled_from(sorted(rules.rules.values(), key=lambda each: each.name)))
+    spec = replace(chosen.spec, grace_period_seconds=0, expires_at=None, dry_run=True)
+    on_trial = rules.with_rule(chosen := replace(chosen, spec=spec))
+    subject, seen = reconcile(on_trial, node(labels=labels, age=age), observation()), observation()
+    enforced = verdicts_of(on_trial.with_rule(chosen.enforced()), subject, seen, has_room=no_room)
+    expected = next((each for each in enforced.values() if each.rule.name == chosen.name), None)
+    assert trial_verdicts(on_trial, subject, seen).get(chosen.name) == expected
+
+
+@pytest.mark.parametrize(
+    ("others", "after", "state"),
+    [
+        ([rule("other", "*")], "*", "Ready"),
+        ([rule("a"), rule("b", "a", select={"pool": "cpu"})], "b", "Waiting"),
+    ],
+    ids=["two rules that run last", "through a rule that does not select the node"],
+)
+def test_a_dry_run_waits_for_just_what_the_enforced_rule_would(others, after, state):
+    rules = graph(*others, rule("tried", after, dryRun=True))
+    assert trial_verdicts(rules, node(tried="True"), observed())["tried"].state == state
 
 
 small_rules = st.builds(

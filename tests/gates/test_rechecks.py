@@ -49,7 +49,7 @@ def test_a_reboot_closes_a_passed_gate_until_its_pod_is_known_to_be_ready_again(
     passed = reconcile(rules, booted(node(age=9), "1"), with_pod())
     assert (passed.taints, len(passed.marks)) == ({}, 1)
     closed = reconcile(rules, booted(passed, "2"), with_pod())
-    assert closed.record.held[A].why == "Recheck"
+    assert closed.record.held[A].cause == "Recheck"
     assert list(reconcile(rules, closed, with_pod(29)).taints) == [A]
     seen = with_pod(1, run=2) if renewed == "by the kubelet" else with_pod(30)
     assert reconcile(rules, closed, seen).taints == {}
@@ -145,10 +145,10 @@ def test_a_node_that_waits_for_the_rules_own_fault_is_overdue_but_not_labelled_o
 def test_a_release_at_the_deadline_is_no_pass_and_stands_until_the_rule_is_met():
     rules, later = graph(rule("a", onDeadline="Release", **ONCE)), observed(NOW + 601)
     released = reconcile(rules, reconcile(rules, node(a="False")), later)
-    assert (released.taints, released.marks, released.record.released) == ({}, {}, {A: {}})
+    assert (released.taints, released.marks, released.record.released) == ({}, {}, {A})
     assert reconcile(rules, released, later) == released
     met = reconcile(rules, reporting(released, a="True"), later)
-    assert (len(met.marks), met.record.released) == (1, {})
+    assert (len(met.marks), met.record.released) == (1, set())
     sick = reconcile(rules, node(age=9, a="False"))
     assert list(reconcile(rules, sick, later).taints) == [A]
 
@@ -181,14 +181,4 @@ def test_old_evidence_does_not_turn_a_release_into_a_pass():
     passed = reconcile(rules, said_at(booted(node(age=9), "1"), 0, a="True"))
     released = reconcile(rules, reconcile(rules, booted(passed, "2")), later)
     assert list(reconcile(rules, released, later).record.released) == [A]
-    assert reconcile(rules, said_at(released, 5, a="True"), later).record.released == {}
-
-
-def test_a_sick_node_that_reboots_stays_closed_though_its_place_has_gone_to_another():
-    rules = graph(rule("a", recheckAfter=["Reboot"]))
-    away = reconcile(rules, booted(node(age=9, a="False", Ready="Unknown"), "1"))
-    back = reporting(away, a="False")
-    for boot, tainted in (("1", False), ("2", True)):
-        assert (
-            verdicts_of(rules, booted(back, boot), has_room=lambda *_: False)[A].tainted is tainted
-        )
+    assert reconcile(rules, said_at(released, 5, a="True"), later).record.released == set()

@@ -13,7 +13,7 @@ from webhook.cli import status
 from webhook.cluster import paths
 from webhook.cluster.certificates import secret_data
 from webhook.objects.names import APP, NAMESPACE
-from webhook.objects.record import Hold, Record
+from webhook.objects.record import Record, Trouble
 
 OWN_SECRET = paths.own(paths.SECRETS, NAMESPACE)
 CERT_MANAGERS_SECRET = f"{OWN_SECRET}-cert-manager"
@@ -67,7 +67,7 @@ async def test_a_secret_that_is_no_longer_served_is_not_judged(annotations, serv
 @pytest.mark.parametrize(("seconds_later", "healthy"), [(1, False), (3600, True)])
 async def test_a_fight_over_a_taint_ends_though_the_rules_are_unchanged(seconds_later, healthy):
     """`status --watch` keeps one graph, and the time in it, until a rule changes."""
-    record = Record({gate("a"): Hold(NOW, put_back=5, put_back_at=NOW)})
+    record = Record(troubles={gate("a"): Trouble(put_back=5, put_back_at=NOW)})
     fleet = snapshot_of(graph(rule("a")), [replace(node(taints=[taint("a")]), record=record)])
     check = await checked("taints", FakeClient({}, NOW + seconds_later), fleet)
     assert check.healthy is healthy

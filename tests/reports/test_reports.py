@@ -24,7 +24,6 @@ from tests.builders import (
 )
 from webhook.cli import explain, status, timeline
 from webhook.gates import plan
-from webhook.gates.subject import no_room
 from webhook.messages import wording
 from webhook.objects.pod import Pod, decode_pod
 from webhook.reports.checks import Check, rollout_check
@@ -51,7 +50,7 @@ HELD = reconcile(graph(*RULES), node("gpu-17", cni="True"), observed(ready={"age
 
 def explained(rules, subject, daemon_sets, pods):
     known = snapshot_of(rules, [subject], daemon_sets, pods)
-    return explanation(known, subject, no_room, backstop_on=False)
+    return explanation(known, subject, backstop_on=False)
 
 
 def printed(show):
@@ -235,7 +234,7 @@ def test_explain_passes_on_what_a_pod_says_and_names_a_pod_that_it_may_be_waitin
         document(pod_doc(name, namespace=where))
         for where, name in (("kube-system", "dns"), ("default", "work"))
     ]
-    report = explanation(known, subject, no_room, False, pending)
+    report = explanation(known, subject, False, pending)
     assert report.root_cause.endswith(said)
     assert [each.cause.split(" is ")[0] for each in report.further_causes] == [
         "pod kube-system/dns",

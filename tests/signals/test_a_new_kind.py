@@ -38,7 +38,7 @@ from webhook.reports.explanation import explanation
 rules = graph(rule("a", conditions=None, hasLabel="x"))
 for labels in (POOL, {**POOL, "x": ""}):
     subject = reconcile(rules, node(labels=labels))
-    print(len(subject.taints), explanation(snapshot_of(rules), subject, no_room, False).root_cause)
+    print(len(subject.taints), explanation(snapshot_of(rules), subject, False).root_cause)
 """
 
 

@@ -1,4 +1,4 @@
-"""Taints for a node that is being created, or that a label change brings under a rule."""
+"""Taints for a node that is being created, or that its labels or taints bring to a gate."""
 
 import jsonpatch
 import msgspec
@@ -10,6 +10,7 @@ from webhook.gates.evaluate import evaluate
 from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.node import Node, NodeDocument
+from webhook.objects.stored_record import write_record
 from webhook.objects.wire import Json
 
 
@@ -28,11 +29,11 @@ async def admit_node(caches: Caches, request: Request) -> Answer:
     document, graph, seen = _decode(request.object), caches.graph, caches.observe()
     sent = Node.of(document)
     if request.updates:
-        node = joining.as_updated(graph, Node.of(_decode(request.old_object)), sent, seen.now)
+        node = joining.as_updated(graph, Node.of(_decode(request.old_object)), sent, seen)
     else:
         node = joining.as_created(sent, seen.now)
     wanted = plan.admitted(graph, node, evaluate(graph, node, seen, no_room), seen.now)
-    if request.updates and wanted.record.held.keys() == sent.record.held.keys():
+    if request.updates and not plan.closes_a_gate(node, wanted):
         return Answer()
     return Answer(_patch(document, sent, wanted))
 
@@ -48,7 +49,7 @@ def _patch(document: NodeDocument, sent: Node, wanted: Node) -> list[Json]:
     if wanted.record != sent.record:
         if not document.metadata.annotations:
             patch.append({"op": "add", "path": "/metadata/annotations", "value": {}})
-        record = wanted.record.encode()
+        record = write_record(wanted.record)
         change = {"op": "add", "value": record} if record else {"op": "remove"}
         patch.append({"path": _RECORD_PATH, **change})
     for mark in sent.marks.keys() - wanted.marks.keys():

@@ -12,10 +12,7 @@ from webhook.cli.terminal import STATE_STYLES, console, print_json, text
 from webhook.cluster import snapshot
 from webhook.cluster.backstop import is_on
 from webhook.cluster.client import Client
-from webhook.fleet.counts import FleetCounts
 from webhook.gates import backstop
-from webhook.gates.subject import no_room
-from webhook.gates.verdict import Reason
 from webhook.messages.wording import counted, duration
 from webhook.reports.explanation import Explanation, GateRow, explanation
 
@@ -39,14 +36,10 @@ async def _look(name: str, client: Client) -> Explanation:
     node, unbound = await asyncio.gather(find_node(client, name), snapshot.read_pods_on(client, ""))
     known = await snapshot.read_snapshot_of(client, node, unbound)
     backstop_on = bool(backstop.awaited(known.graph, node)) and await is_on(client)
-    report = explanation(known, node, no_room, backstop_on, unbound)
-    if any(row.reason == Reason.OVER_BUDGET for row in report.gates):
-        # So far we assumed that no budget has room. Only now is it worth reading every node.
-        fleet = await snapshot.read_snapshot(client)
-        counts = FleetCounts.of(fleet, known.graph.now)
-        # A NoExecute gate that would evict an agent on some other node has no room either.
-        has_room = counts.room_for(node, known.graph.gates.keys() - fleet.at_risk.keys())
-        return explanation(known, node, has_room, backstop_on, unbound)
+    report = explanation(known, node, backstop_on, unbound)
+    # Only then is it worth reading every node.
+    if report.waits_for_a_place:
+        return explanation(known, node, backstop_on, unbound, await snapshot.read_snapshot(client))
     return report
 
 

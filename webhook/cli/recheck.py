@@ -1,6 +1,8 @@
 from collections.abc import Iterator
+from functools import partial
 
 import click
+from msgspec.structs import replace
 
 from webhook.cli.consent import announced_target, consent_options, obtain_consent
 from webhook.cli.lookup import complete_rules, find_node, find_rule, node_options, parse_selector
@@ -11,7 +13,6 @@ from webhook.cluster import snapshot
 from webhook.cluster.client import Client
 from webhook.fleet.snapshot import Snapshot
 from webhook.messages.wording import counted, listing, quoted
-from webhook.objects.node import Node
 from webhook.objects.taints import evicts
 from webhook.operations import rechecks
 from webhook.rules.graph import Graph
@@ -22,6 +23,7 @@ from webhook.rules.rule import Rule
 @click.argument("rule", shell_complete=complete_rules)
 @node_options
 @click.option("--all", "everywhere", is_flag=True, help="Every node that the rule governs.")
+@click.option("--cancel", is_flag=True, help="End rechecks that are under way or owed.")
 @consent_options
 @cluster_options
 def recheck(
@@ -29,6 +31,7 @@ def recheck(
     node: str | None,
     selector: str | None,
     everywhere: bool,
+    cancel: bool,
     yes: bool,
     dry_run: bool,
     kubeconfig: str | None,
@@ -38,7 +41,9 @@ def recheck(
     if (node is not None) + (selector is not None) + everywhere != 1:
         raise click.UsageError("Name the nodes with one of --node, --selector and --all.")
 
-    async def look(client: Client) -> tuple[Rule, list[Node], int]:
+    change = rechecks.cancelled if cancel else rechecks.requested
+
+    async def look(client: Client) -> tuple[Snapshot, Rule]:
         graph, daemon_sets = await snapshot.read_listed(client)
         found = find_rule(graph, rule)
         if node is not None:
@@ -46,36 +51,48 @@ def recheck(
         else:
             chosen = parse_selector(selector) if selector is not None else found.spec.node_selector
             named = list((await snapshot.read_nodes(client, chosen)).values())
-        nodes = [each for each in named if rechecks.can_be_rechecked(graph, found, each)]
-        alone = Snapshot(Graph([found], graph.now), {}, daemon_sets, {}, {})
-        seen = (await snapshot.completed(client, alone)).observe(graph.now)
-        # A test on the go signal has no pod until its turn, so it would look unmet everywhere.
-        unmet = (
-            0 if found.tests_on_go_signal else sum(not found.read(each, seen).met for each in nodes)
-        )
-        return found, nodes, unmet
+        nodes = {each.name: each for each in named if change(graph, found, each) is not each}
+        alone = Snapshot(Graph([found], graph.now), nodes, daemon_sets, {}, {})
+        return replace(await snapshot.completed(client, alone), graph=graph), found
 
     target = announced_target(kubeconfig, context)
-    found, nodes, unmet = on_target(target, look)
-    if not nodes:
-        raise Failure(
-            f"no such node is through the gate of rule {quoted(rule)}. It may be held, waived or "
-            "exempt, or not selected. Run: kubectl readiness explain NODE"
+    known, found = on_target(target, look)
+    if not known.nodes:
+        cause = (
+            f"no such node is being rechecked by rule {quoted(rule)}."
+            if cancel
+            else f"no such node is through the gate of rule {quoted(rule)}. It may be held, "
+            "waived or exempt, or not selected."
         )
-    obtain_consent(_preview(found, nodes, unmet), yes, dry_run)
-    if failures := on_target(target, lambda client: rechecks.request(client, found.gate, nodes)):
-        raise Failure.with_examples(f"could not ask {counted(len(failures), 'node')}.", failures)
+        raise Failure(f"{cause} Run: kubectl readiness explain NODE")
+    obtain_consent((_preview_of_cancel if cancel else _preview)(found, known), yes, dry_run)
+    write = partial(rechecks.write, known.graph, found, change, known.nodes.values())
+    if failures := on_target(target, write):
+        raise Failure.with_examples(f"could not change {counted(len(failures), 'node')}.", failures)
+    done = counted(len(known.nodes), "recheck")
     console().print(
-        f"Asked for {counted(len(nodes), 'recheck')}. Follow them with: kubectl readiness status"
+        f"Cancelled {done}."
+        if cancel
+        else f"Asked for {done}. Follow them with: kubectl readiness status"
     )
 
 
-def _preview(rule: Rule, nodes: list[Node], unmet: int) -> Iterator[str]:
+def _preview_of_cancel(rule: Rule, known: Snapshot) -> Iterator[str]:
+    yield (
+        f"This opens {rule.gate} without a pass on {counted(len(known.nodes), 'node')}: "
+        f"{listing(known.nodes, 10)}."
+    )
+
+
+def _preview(rule: Rule, known: Snapshot) -> Iterator[str]:
+    nodes, seen = known.nodes, known.observe(known.graph.now)
     yield (
         f"This closes {rule.gate} on {counted(len(nodes), 'node')}, as many at a time as "
-        f"{rule.budget_in_words} allows: {listing((each.name for each in nodes), 10)}."
+        f"{rule.budget_in_words} allows: {listing(nodes, 10)}."
     )
-    if unmet:
+    # A test on the go signal has no pod until its turn, so it would look unmet everywhere.
+    unmet = sum(not rule.read(each, seen).met for each in nodes.values())
+    if unmet and not rule.tests_on_go_signal:
         yield f"The rule is unmet on {unmet} of them now. Those stay closed until they meet it."
     if evicts(rule.gate):
         yield "That evicts the pods on them."

@@ -20,6 +20,7 @@ from webhook.cluster.errors import ApiError
 from webhook.fleet.snapshot import Snapshot, pods_to_report_on
 from webhook.messages.wording import counted, duration, listing
 from webhook.reports import installation
+from webhook.reports.causes import taken_by
 from webhook.reports.checks import Check, rollout_check, signals_check, taints_check
 from webhook.reports.fleet_health import CauseGroup, FleetReport, fleet_report
 
@@ -117,6 +118,8 @@ def view(report: FleetReport) -> RenderableType:
     parts: list[RenderableType] = [rules if report.rules else "There are no rules."]
     parts += [text((row.name, "red"), ": ", row.message) for row in report.rules if not row.ready]
     parts += [text((row.name, "yellow"), ": ", row.outlook) for row in report.rules if row.outlook]
+    waiting = (row for row in report.rules if row.places)
+    parts += [text((row.name, "yellow"), ": ", taken_by(row.places)) for row in waiting]
     parts += ["", f"Held: {report.held} of {counted(report.nodes, 'node')}."]
     parts += map(_group_view, report.causes[:_GROUPS_SHOWN])
     if rest := report.causes[_GROUPS_SHOWN:]:

@@ -10,7 +10,7 @@ from webhook.cli.remote import on_cluster
 from webhook.cli.terminal import columns, console, print_json, text
 from webhook.cluster import snapshot
 from webhook.cluster.client import Client
-from webhook.messages.wording import counted, duration
+from webhook.messages.wording import counted, duration, listing
 from webhook.reports.timeline import FleetTimeline, NodeTimeline, fleet_timeline, node_timeline
 
 _BAR_WIDTH = 32
@@ -48,7 +48,7 @@ def _bar(began: int, ended: int, total: int, critical: bool) -> Text:
 
 
 def node_view(report: NodeTimeline) -> RenderableType:
-    if not report.turns:
+    if not (report.turns or report.not_passed):
         return text(
             (report.node, "bold"), " was held at no gate while it joined, as far as we recorded."
         )
@@ -61,13 +61,18 @@ def node_view(report: NodeTimeline) -> RenderableType:
         took = duration(ended - turn.began) + (" so far" if turn.ended is None else "")
         bar = _bar(turn.began, ended, report.seconds, turn.critical)
         table.add_row(text(turn.rule), duration(turn.began), took, bar)
-    verb = "passed its last gate" if report.finished else "is still joining,"
-    head = text((report.node, "bold"), f" {verb} {duration(report.seconds)} after it registered.")
+    if report.not_passed:
+        outcome = f"was let through {listing(report.not_passed)} without a pass."
+    else:
+        verb = "passed its last gate" if report.finished else "is still joining,"
+        outcome = f"{verb} {duration(report.seconds)} after it registered."
+    head = text((report.node, "bold"), f" {outcome}")
     return Group(head, table, _path([each.rule for each in report.turns if each.critical]))
 
 
 def fleet_view(report: FleetTimeline) -> RenderableType:
     joining = f" Still joining: {report.joining}." if report.joining else ""
+    joining += f" Let through without a pass: {report.not_passed}." if report.not_passed else ""
     if report.seconds is None:
         return text(f"No node has been through its gates yet.{joining}")
     total = max(each.began + each.seconds.median for each in report.gates)

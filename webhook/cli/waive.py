@@ -13,9 +13,7 @@ from webhook.cluster.client import Client
 from webhook.messages.wording import counted, duration, listing, quoted
 from webhook.objects.node import Node
 from webhook.objects.selectors import Selector
-from webhook.objects.wire import Json
-from webhook.operations import waivers
-from webhook.rules.graph import Graph
+from webhook.operations.waivers import Waiver
 
 _HOSTNAME = "kubernetes.io/hostname"
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -53,7 +51,7 @@ def waive(
     if (node is None) == (selector is None):
         raise click.UsageError("Name the nodes with either --node or --selector.")
 
-    async def look(client: Client) -> tuple[Graph, Json, list[str]]:
+    async def look(client: Client) -> tuple[Waiver, list[str]]:
         graph, policy = await asyncio.gather(
             snapshot.read_graph(client), snapshot.read_policy(client)
         )
@@ -69,18 +67,17 @@ def waive(
             raise Failure(
                 f"rule {quoted(rule)} governs no such node. Run: kubectl get nodes -l '{chosen}'"
             )
-        document = waivers.waiver(graph, policy, found, chosen, graph.now + seconds)
         preview = [
             f"This opens {found.gate} for {duration(seconds)} on "
             f"{counted(len(governed), 'node')}, ready or not: {listing(governed, 10)}.",
             f"It covers every node with {chosen}, also one that joins meanwhile.",
         ]
-        return graph, document, preview
+        return Waiver(graph, policy, found, chosen, seconds), preview
 
     target = announced_target(kubeconfig, context)
-    graph, document, preview = on_target(target, look)
+    waiver, preview = on_target(target, look)
     obtain_consent(preview, yes, dry_run)
-    on_target(target, lambda client: waivers.store(client, graph, document))
+    document = on_target(target, waiver.store)
     name, ends = document["metadata"]["name"], document["spec"]["expiresAt"]
     console().print(
         text(f"Waived until {ends}. To end it sooner: kubectl delete nrr {name}"), soft_wrap=True

@@ -2,52 +2,49 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container
 from functools import lru_cache
 
 from msgspec import Struct
 
+from webhook.fleet.budgets import Budgets
 from webhook.fleet.snapshot import Snapshot
-from webhook.fleet.tallies import Tallies, is_out, tallies
-from webhook.gates import budget
-from webhook.gates.budget import Claim, Tally
+from webhook.fleet.tallies import Tallies, tallies
 from webhook.gates.evaluate import evaluate
-from webhook.gates.subject import HasRoom
+from webhook.gates.forecast import trial_verdicts
 from webhook.gates.verdict import State, Verdict, Verdicts
 from webhook.objects.node import Node
-from webhook.objects.taints import Gate, repels
+from webhook.objects.states import Open
+from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations
 
+type _Counted = tuple[tuple[str, tuple[str, ...]], ...]
+
 
 class Entry(Struct, frozen=True, gc=False):
-    closed: Verdicts
-    """The verdicts that are not Ready. Keeping the rest would take most of our memory."""
-    rules: tuple[str, ...]
-    tallies: tuple[tuple[Hashable, ...], ...]
-    """What the node counts as under each of `rules`."""
+    unsettled: Verdicts
+    """The verdicts that are not both Ready and open. The rest would take most of our memory."""
+    tallies: _Counted
     all_met: bool = True
     """If not, a mere heartbeat can be the report that a rule is waiting for."""
 
-    def by_rule(self) -> Tallies:
-        return dict(zip(self.rules, self.tallies, strict=True))
 
-
-_NO_ENTRY = Entry({}, (), ())
+_NO_ENTRY = Entry({}, ())
 
 
 @lru_cache(maxsize=256)
-def _shared(rules: tuple[str, ...]) -> tuple[str, ...]:
-    """Most nodes are under the same rules."""
-    return rules
+def _shared(counted: _Counted) -> _Counted:
+    """Most nodes count alike."""
+    return counted
 
 
 class FleetCounts:
     def __init__(self) -> None:
+        self.budgets = Budgets()
         self.entries: dict[str, Entry] = {}
-        self.by_rule: defaultdict[str, Counter[Hashable]] = defaultdict(Counter)
-        self._waiting: dict[tuple[str, Claim], dict[str, None]] = {}
+        self.by_rule: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._changed: set[str] = set()
 
     @classmethod
@@ -63,57 +60,36 @@ class FleetCounts:
     ) -> Verdicts:
         """Evaluate and count `node`. It can get a place in a budget only at the `grants`."""
         entry = self.entries.get(node.name, _NO_ENTRY)
-        has_room = self.room_for(node, grants)
-        verdicts = evaluate(graph, node, seen, has_room, entry.closed)
-        counted = tallies(graph, node, verdicts, seen)
-        closed = {gate: each for gate, each in verdicts.items() if each.state is not State.READY}
-        all_met = not closed and all(
+        has_room = self.budgets.asker(graph, node, grants)
+        verdicts = evaluate(graph, node, seen, has_room, entry.unsettled)
+        trials = trial_verdicts(graph, node, seen)
+        self.budgets.count(graph, node, verdicts, filter(None, trials.values()))
+        counted = tallies(graph, node, verdicts, trials)
+        unsettled = {
+            gate: each
+            for gate, each in verdicts.items()
+            if each.state is not State.READY or not isinstance(each.gate_state, Open)
+        }
+        all_met = not unsettled and all(
             each.reading is None or each.reading.met for each in verdicts.values()
         )
-        new = Entry(closed, _shared(tuple(counted)), tuple(counted.values()), all_met)
-        if (new.rules, new.tallies) != (entry.rules, entry.tallies):
-            self._recount(node.name, entry.by_rule(), counted)
-        # A status also shows the conditions of held nodes.
-        self._changed.update(each.rule.name for each in closed.values())
-        self.entries[node.name] = new
+        new = self.entries[node.name] = Entry(unsettled, _shared(tuple(counted.items())), all_met)
+        if new.tallies != entry.tallies:
+            self._recount(dict(entry.tallies), counted)
+        # A status also shows the conditions of held nodes, and what a dry run would take out.
+        self._changed.update(trials, (each.rule.name for each in unsettled.values()))
         return verdicts
 
-    def room_for(self, node: Node, grants: Container[Gate]) -> HasRoom:
-        """For one evaluation of `node`, which must not compete with its own last count."""
-        granted = False
-
-        def has_room(rule: Rule, silent: bool) -> bool | None:
-            nonlocal granted
-            if rule.gate not in grants:
-                return None
-            usage = Counter(self.by_rule[rule.name])
-            usage.subtract(self.entries.get(node.name, _NO_ENTRY).by_rule().get(rule.name, ()))
-            usage[Tally.SELECTED] += 1
-            claim = Claim(node.not_ready, not (granted or is_out(node, {})), silent)
-            usage[Tally.OUT_BY_ANY_RULE] += not claim.needs_a_shared_place
-            room = budget.has_room(rule, usage, claim)
-            granted = granted or (room and (repels(rule.gate) or rule.spec.cordon))
-            return room
-
-        return has_room
-
     def forget(self, node: str) -> None:
-        self._recount(node, self.entries.pop(node, _NO_ENTRY).by_rule(), {})
+        self.budgets.forget(node)
+        self._recount(dict(self.entries.pop(node, _NO_ENTRY).tallies), {})
 
     def take_changed(self) -> set[str]:
         """The rules whose status may have changed since the last call."""
+        for name in [name for name, counts in self.by_rule.items() if not counts.total()]:
+            del self.by_rule[name]
         changed, self._changed = self._changed, set()
         return changed
-
-    def next_in_line(self, graph: Graph, grants: Container[Gate]) -> Iterator[str]:
-        """The nodes that wait for a place, while one is free. Assess each before the next."""
-        for name, claim in sorted(self._waiting):
-            rule = graph.in_force.get(name)
-            if rule and rule.gate in grants and budget.has_room(rule, self.by_rule[name], claim):
-                for node in sorted(self._waiting.get((name, claim), ())):
-                    if not budget.has_room(rule, self.by_rule[name], claim):
-                        break
-                    yield node
 
     def held_longest(self, rule: Rule, limit: int) -> list[tuple[str, Verdict]]:
         counts = self.by_rule[rule.name]
@@ -122,27 +98,19 @@ class FleetCounts:
         held = (
             (verdict.hold.since, node, verdict)
             for node, entry in self.entries.items()
-            if (verdict := entry.closed.get(rule.gate))
+            if (verdict := entry.unsettled.get(rule.gate))
             and verdict.hold
-            and verdict.holds
             and verdict.rule.name == rule.name
         )
         return [(node, verdict) for _, node, verdict in heapq.nsmallest(limit, held)]
 
-    def _recount(self, node: str, before: Tallies, after: Tallies) -> None:
+    def _recount(self, before: Tallies, after: Tallies) -> None:
         for name in before.keys() | after.keys():
             old, new = before.get(name, ()), after.get(name, ())
-            if old == new:
-                continue
-            self._changed.add(name)
-            counts = self.by_rule[name]
-            for tally in old:
-                counts[tally] -= 1
-                if isinstance(tally, Claim):
-                    del self._waiting[name, tally][node]
-                    if not self._waiting[name, tally]:
-                        del self._waiting[name, tally]
-            for tally in new:
-                counts[tally] += 1
-                if isinstance(tally, Claim):
-                    self._waiting.setdefault((name, tally), {})[node] = None
+            if old != new:
+                self._changed.add(name)
+                counts = self.by_rule[name]
+                for tally in old:
+                    counts[tally] -= 1
+                for tally in new:
+                    counts[tally] += 1

@@ -1,20 +1,21 @@
 """What a write to a rule will do to working nodes, played out with the leader's own logic."""
 
 from collections import Counter
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from webhook.fleet.counts import FleetCounts
+from webhook.fleet.budgets import Budgets
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates import forecast, tolerations
-from webhook.gates.budget import Claim
+from webhook.gates.evaluate import evaluate
 from webhook.messages.fault import Cause
 from webhook.messages.wording import counted, duration, quoted
 from webhook.objects.node import Node
-from webhook.objects.taints import repels
-from webhook.rules.graph import Graph
-from webhook.rules.rule import Rule
+from webhook.objects.taints import Gate, repels
+from webhook.rules.order import GateSet
+from webhook.rules.rule import RECOVERY, Rule
+from webhook.rules.steps import with_upstream
 from webhook.signals.signal import Observations
 
 
@@ -24,6 +25,8 @@ class Preview:
     def __init__(self, after: Snapshot, changed: Rule, now: float) -> None:
         """`after` has the cluster as it is, and the rules as they will be."""
         self._after, self._changed = after, changed
+        at_gate = after.graph.gates.get(changed.gate, ())
+        self._graph = after.graph.with_rules(each.without_grace for each in at_gate)
         # Tolerations that we may add are only a moment away.
         unsafe = {
             gate
@@ -32,62 +35,60 @@ class Preview:
         }
         self._seen = replace(after.observe(now), unsafe_gates=unsafe)
         self._working = [node for node in after.nodes.values() if not node.unopened]
-        self._counts = FleetCounts()
-        self._taken: Counter[str] = Counter()
+        self._budgets = Budgets()
+        self._taken: dict[str, set[str]] = {}
+        """The rules that would taint each node."""
 
     def steps(self) -> Iterator[None]:
         """Each step is short, so that a server can do other work in between."""
-        graph, gate = self._after.graph, self._changed.gate
-        at_gate = {each.name: each.without_grace for each in graph.gates.get(gate, ())}
-        frees_places = yield from self._play(Graph(map(_on_its_own, at_gate.values()), graph.now))
-        # Only then can the write lead other rules to take nodes out, or depend on other gates.
-        if frees_places:
-            yield from self._play(Graph((graph.rules | at_gate).values(), graph.now))
-
-    def _play(self, graph: Graph) -> Generator[None, None, bool]:
-        counts = self._counts = FleetCounts()
-        nodes, frees_places = {}, False
-        for node in self._working:
-            verdicts = counts.assess(graph, node, self._seen, grants=())
-            kept = {
-                gate: hold
-                for gate, hold in node.record.held.items()
-                if (verdicts[gate].hold if gate in verdicts else gate != self._changed.gate)
+        graph, gate = self._graph, self._changed.gate
+        nodes = {node.name: node for node in self._working}
+        # Unless it can free a place, the write moves no gate but its own and those that recover.
+        frees = any(
+            hold.place == gate for node in self._working for hold in node.record.held.values()
+        )
+        moved = sum(
+            {
+                graph.bit[r.gate]
+                for r in graph.in_force.values()
+                if frees or r.gate == gate or RECOVERY in r.rechecks
             }
-            nodes[node.name] = node
-            if len(kept) < len(node.record.held):
-                frees_places = True
-                lifted = node.record.held.keys() - kept.keys()
-                taints = {gate: each for gate, each in node.taints.items() if gate not in lifted}
-                nodes[node.name] = replace(
-                    node, record=replace(node.record, held=kept), taints=taints
-                )
-                counts.assess(graph, nodes[node.name], self._seen, grants=())
+        )
+        for node in self._working:
+            nodes[node.name] = self._written(node, moved, grants=())
             yield
         granting = True
         while granting:
             granting = False
-            for name in counts.next_in_line(graph, graph.gates):
-                node = nodes[name]
-                verdicts = counts.assess(graph, node, self._seen, graph.gates)
-                # As the leader's write would, so that the node's next claim finds it out already.
-                held = node.record.held | {gate: v.hold for gate, v in verdicts.items() if v.hold}
-                nodes[name] = replace(node, record=replace(node.record, held=held))
-                granting = granting or held != node.record.held
+            for name in self._budgets.next_in_line(graph, graph.gates):
+                node, nodes[name] = nodes[name], self._written(nodes[name], moved, graph.gates)
+                granting = granting or node.taints != nodes[name].taints
                 yield
-        self._taken = Counter(
-            verdict.rule.name
-            for name, entry in counts.entries.items()
-            for gate, verdict in entry.closed.items()
-            if verdict.tainted and gate not in nodes[name].taints
-        )
-        return frees_places
+
+    def _written(self, node: Node, moved: GateSet, grants: Container[Gate]) -> Node:
+        """The node with the holds that the leader would give it, and counted so."""
+        graph, steps = self._graph, self._graph.governing(node.labels)
+        recorded = sum(graph.bit.get(gate, 0) for gate in node.record.gates)
+        needed = with_upstream(steps, moved | recorded)
+        has_room = self._budgets.asker(graph, node, grants)
+        chosen = [step for step in steps if step.bit & needed]
+        verdicts = evaluate(graph, node, self._seen, has_room, steps=chosen)
+        tainting = {gate: each.rule for gate, each in verdicts.items() if each.tainted}
+        if new := {rule.name for gate, rule in tainting.items() if gate not in node.taints}:
+            self._taken.setdefault(node.name, set()).update(new)
+        if tainting or node.record.gates:
+            gates = {gate: each.gate_state for gate, each in verdicts.items()}
+            taints = node.without_taint(*node.record.held).taints
+            taints |= {gate: rule.taint for gate, rule in tainting.items()}
+            node = replace(node, record=replace(node.record, gates=gates), taints=taints)
+        self._budgets.count(graph, node, verdicts)
+        return node
 
     def warnings(self, exact: bool) -> Iterator[str]:
         graph = self._after.graph
+        by_rule = Counter(name for names in self._taken.values() for name in names)
         for name, rule in graph.in_force.items():
-            usage, taken = self._counts.by_rule[name], self._taken[name]
-            claims = {key: n for key, n in usage.items() if isinstance(key, Claim) and n}
+            claims, taken = self._budgets.claims(name), by_rule[name]
             deferred = sum(claims.values())
             if taken or (deferred and rule.gate == self._changed.gate):
                 subject = self._changed if name == self._changed.name else rule
@@ -103,12 +104,6 @@ class Preview:
         if self._changed.name in graph.in_force and not self._changed.spec.suspend:
             for doubt in doubts(graph.rules[self._changed.name], self._working, self._seen):
                 yield f"rule {quoted(self._changed.name)}: {doubt.text}. {doubt.next_step}"
-
-
-def _on_its_own(rule: Rule) -> Rule:
-    """In force with no other rule, also if only its dependents kept it from being deleted."""
-    metadata = replace(rule.metadata, deletion_timestamp=None)
-    return replace(rule, metadata=metadata, spec=replace(rule.spec, depends_on=()))
 
 
 def doubts(rule: Rule, working: Iterable[Node], seen: Observations) -> list[Cause]:

@@ -1,18 +1,15 @@
 """A rule's status, as a function of the cluster and the counts."""
 
-from collections import Counter
-
 import msgspec
 from msgspec.structs import replace
 
 from webhook.fleet.counts import FleetCounts
 from webhook.fleet.snapshot import Snapshot
 from webhook.fleet.soundness import soundness
-from webhook.gates import forecast
-from webhook.gates.budget import Claim, Tally
+from webhook.fleet.tallies import Tally
 from webhook.gates.tolerations import to_tolerate
 from webhook.gates.verdict import State, Verdict
-from webhook.messages.wording import duration
+from webhook.messages.wording import counted, duration
 from webhook.objects.node import Node
 from webhook.objects.taints import Toleration
 from webhook.objects.wire import Json, timestamp
@@ -23,24 +20,42 @@ EVALUATIONS_SHOWN = 20
 
 
 def node_counts(rule: Rule, fleet: FleetCounts) -> dict[str, int]:
-    counts = fleet.by_rule[rule.name] if not rule.spec.dry_run else Counter()
+    counts = fleet.by_rule[rule.name]
     by_state = {state.lower(): counts[state] for state in State}
-    return {"selected": counts[Tally.SELECTED], **by_state, "overdue": counts[Tally.OVERDUE]}
+    return {"selected": sum(by_state.values()), **by_state, "overdue": counts[Tally.OVERDUE]}
 
 
 def outlook(graph: Graph, rule: Rule, fleet: FleetCounts) -> str:
     """What is about to happen, which the counts do not show. Nothing, as a rule."""
-    usage = fleet.by_rule[rule.name]
     if rule.name in graph.dry_runs:
-        return f"without dryRun: {forecast.dry_run_results(rule, usage)['summary']}"
+        return f"without dryRun: {_dry_run_results(graph, rule, fleet)['summary']}"
     parts = []
-    if waiting := usage[Tally.IN_GRACE]:
+    if waiting := fleet.by_rule[rule.name][Tally.IN_GRACE]:
         parts.append(
             f"{waiting} unmet, to be tainted within the budget after {duration(rule.grace)}"
         )
-    if waiting := sum(count for key, count in usage.items() if isinstance(key, Claim)):
+    if waiting := sum(fleet.budgets.claims(rule.name).values()):
         parts.append(f"{waiting} to be tainted once the budget has room")
     return "; ".join(parts)
+
+
+def _dry_run_results(graph: Graph, rule: Rule, fleet: FleetCounts) -> Json:
+    counts, taken_out = fleet.by_rule[rule.name], fleet.budgets.would_grant(graph, rule.name)
+    to_add, risky = counts[Tally.TO_HOLD] + taken_out, counts[Tally.RISKY]
+    deferred = sum(fleet.budgets.claims(rule.name).values()) - taken_out
+    parts = [
+        f"{counted(to_add, 'taint')} to add",
+        f"{counts[Tally.TO_LIFT]} to remove",
+        *([f"{deferred} deferred by maxDisrupted"] if deferred else []),
+        *([f"{counted(risky, 'node')} without a condition"] if risky else []),
+    ]
+    return {
+        "affectedNodes": counts[Tally.AFFECTED],
+        "taintsToAdd": to_add,
+        "taintsToRemove": counts[Tally.TO_LIFT],
+        "riskyOperations": risky,
+        "summary": ", ".join(parts),
+    }
 
 
 def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) -> Json:
@@ -74,7 +89,7 @@ def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) 
         gates = dict.fromkeys(taint.gate for taint in to_tolerate(placed, rule))
         status["tolerations"] = msgspec.to_builtins([Toleration.of(gate) for gate in gates])
     if rule.name in graph.dry_runs:
-        status["dryRunResults"] = forecast.dry_run_results(rule, fleet.by_rule[rule.name])
+        status["dryRunResults"] = _dry_run_results(graph, rule, fleet)
     if held := fleet.held_longest(rule, EVALUATIONS_SHOWN):
         status["nodeEvaluations"] = [_evaluation(nodes[name], verdict) for name, verdict in held]
     return status
@@ -85,7 +100,7 @@ def _evaluation(node: Node, verdict: Verdict) -> Json:
     return {
         "nodeName": node.name,
         "taintStatus": "Present" if verdict.rule.gate in node.taints else "Absent",
-        "cause": verdict.hold.why,
+        "cause": verdict.hold.cause,
         "lastEvaluationTime": timestamp(verdict.hold.since),
         "conditionResults": [
             {

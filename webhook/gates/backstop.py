@@ -21,7 +21,6 @@ from webhook.rules.rule import REBOOT, Rule
 MAX_SELECTOR_CHARACTERS = 90_000
 """The API server compiles no expression of over 100,000 characters."""
 _GATES_IN_A_VALIDATION = 50
-_GUARDED = (names.NOT_READY_GATE, f"{names.UNREACHABLE}:NoSchedule")
 
 WAYS_OUT = (
     f"Bring the server back, label the node {names.EXEMPT_LABEL}=true, "
@@ -64,7 +63,7 @@ def is_current(spec: Json, graph: Graph) -> bool:
 def awaited(graph: Graph, node: Node) -> list[Rule]:
     """The rules for whose sake the policy would keep `node` closed. It mirrors the CEL."""
     new = node.has_birth_taint
-    rebooted = node.rebooted and any(gate in node.taints for gate in _GUARDED)
+    rebooted = node.rebooted and node.is_unavailable
     if not (new or rebooted) or node.exempt:
         return []
     return [

@@ -2,10 +2,13 @@
 
 from msgspec.structs import replace
 
-from webhook.objects.node import REQUEST_SECONDS, Node
+from webhook.objects.node import NO_NEWS, REQUEST_SECONDS, News, Node
 from webhook.objects.record import Record
+from webhook.objects.states import Grace, Open
 from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
+from webhook.rules.rule import Rule
+from webhook.signals.signal import Observations
 
 _YOUNG_SECONDS = 600
 
@@ -24,25 +27,48 @@ def as_created(node: Node, now: float) -> Node:
     return replace(node, record=replace(record, born=born), registering=True)
 
 
-def arrivals(graph: Graph, old: Node, new: Node, now: float) -> frozenset[Gate]:
-    """The gates that a young node comes under by changing from `old` to `new`."""
-    if now - (old.created or 0) > _YOUNG_SECONDS:
-        return frozenset()
-    if old.unopened and not new.unopened:
-        before: set[Gate] = set()
-    elif old.labels != new.labels:
-        before = _gates(graph, old)
-    else:
-        return frozenset()
-    return frozenset(gate for gate in _gates(graph, new) - before if not new.record.mentions(gate))
-
-
-def as_updated(graph: Graph, old: Node, new: Node, now: float) -> Node:
+def as_updated(graph: Graph, old: Node, new: Node, seen: Observations) -> Node:
     """A Node whose update is being admitted, and can still get its taints in the same write."""
-    if old.unopened:
-        return replace(new, registering=True)
-    return replace(new, arriving_at=arrivals(graph, old, new, now))
+    new = replace(new, registering=new.registering or old.unopened)
+    return replace(new, news=news_of(graph, old, new, seen))
 
 
-def _gates(graph: Graph, node: Node) -> set[Gate]:
-    return set() if node.exempt else {step.rule.gate for step in graph.governing(node.labels)}
+def news_of(graph: Graph, old: Node, new: Node, seen: Observations) -> News:
+    news = News(
+        _arrivals(graph, old, new, seen),
+        bool(old.boot_id and new.boot_id) and old.boot_id != new.boot_id,
+        bool(old.machine_id and new.machine_id) and old.machine_id != new.machine_id,
+    )
+    return NO_NEWS if news == NO_NEWS else news
+
+
+def _arrivals(graph: Graph, old: Node, new: Node, seen: Observations) -> frozenset[Gate]:
+    """The gates that a young node comes under, or whose agent comes to it, by this change."""
+    was_unopened = old.unopened
+    opens = was_unopened and not new.unopened
+    changed = old.labels != new.labels or old.lasting_taints != new.lasting_taints
+    is_young = was_unopened or seen.now - (old.created or 0) <= _YOUNG_SECONDS
+    if not (is_young and (opens or changed)):
+        return frozenset()
+    before = {} if opens else _rules(graph, old)
+    return frozenset(
+        gate
+        for gate, rule in _rules(graph, new).items()
+        if not (gate in before or new.record.mentions(gate) or rule.is_marked_on(new))
+        or (
+            isinstance(new.record.state(gate), Open | Grace)
+            and any(_comes(key, old, new, seen) for key in rule.optional_agents)
+        )
+    )
+
+
+def _comes(key: str, old: Node, new: Node, seen: Observations) -> bool:
+    daemon_set, pods = seen.daemon_sets.get(key), seen.pods.get(key)
+    is_ready = pods and any(pod.ready for pod in pods.on(new.name))
+    return bool(
+        daemon_set and daemon_set.targets(new) and not (daemon_set.targets(old) or is_ready)
+    )
+
+
+def _rules(graph: Graph, node: Node) -> dict[Gate, Rule]:
+    return {step.rule.gate: step.checked_by for step in graph.governing(node.labels)}

@@ -6,6 +6,7 @@ import msgspec
 
 from webhook.objects import names
 from webhook.objects.node import Node
+from webhook.objects.stored_record import write_record
 from webhook.objects.wire import Json
 
 
@@ -14,7 +15,7 @@ def merge_patch(node: Node, wanted: Node) -> Json:
     metadata: Json = {"resourceVersion": node.version}
     annotations = _difference(node.marks, wanted.marks)
     if wanted.record != node.record:
-        annotations[names.RECORD] = wanted.record.encode()
+        annotations[names.RECORD] = write_record(wanted.record)
     if annotations:
         metadata["annotations"] = annotations
     if wanted.labels != node.labels:

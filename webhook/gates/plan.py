@@ -9,59 +9,57 @@ from webhook.gates.size_limit import fitted
 from webhook.gates.verdict import Reason, State, Verdicts
 from webhook.objects import names
 from webhook.objects.node import Node
-from webhook.objects.record import NO_RECORD, Hold, Record
+from webhook.objects.record import NO_RECORD, Trouble
+from webhook.objects.states import Held, Hold, HoldCause, Owed
 from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 
 _REALLY_PASSED = (Reason.MET, Reason.MARKED)
+_OUR_LABELS = (names.CORDONED_LABEL, names.OVERDUE_LABEL)
 _LONGEST_REFUSAL = 300
 
 
 def reconciled(graph: Graph, node: Node, verdicts: Verdicts, now: float) -> Node:
-    held = {gate: verdict.hold for gate, verdict in verdicts.items() if verdict.hold}
-    held |= {
-        gate: hold
-        for gate, hold in node.record.held.items()
-        if gate in graph.lingering and gate not in verdicts
-    }
+    marks = _marks(graph, node, verdicts)
+    record = next_record(graph, node, verdicts, now, bool(marks))
+    if (record, marks) != (node.record, node.marks):
+        record, marks = fitted(record, marks)
     ours = verdicts.keys() | node.record.held.keys() | gates_on(node, graph.leaving.values())
-    taints = {gate: each for gate, each in node.taints.items() if gate in held or gate not in ours}
+    lifted = ours - record.held.keys()
+    taints = {gate: each for gate, each in node.taints.items() if gate not in lifted}
     for gate, verdict in verdicts.items():
         if verdict.tainted:
             taints.setdefault(gate, verdict.rule.taint)
-
-    cordoned_by_others = node.unschedulable and not node.cordoned_by_us
-    cordon = not cordoned_by_others and any(
-        hold.cordon and (gate not in verdicts or verdicts[gate].rule.spec.cordon)
-        for gate, hold in held.items()
-    )
-    marks = _marks(graph, node, verdicts)
-    record = next_record(graph, node, verdicts, now, Record(held, cordoned=cordon), marks)
-    if (record, marks) != (node.record, node.marks):
-        record, marks = fitted(record, marks)
     return replace(
         node,
-        labels=_labels(node, verdicts, cordon),
+        labels=_labels(node, verdicts, record.cordoned),
         marks=marks,
         record=record,
         taints=taints,
-        unschedulable=cordon or cordoned_by_others,
+        unschedulable=record.cordoned or node.cordoned_by_others,
     )
 
 
 def admitted(graph: Graph, node: Node, verdicts: Verdicts, now: float) -> Node:
-    """What admission may do, which is to add taints and write the record.
+    """What admission may do, which is to add taints, write the record and drop old marks.
 
     NodeRestriction judges the mutated object, and would refuse a kubelet's node over a label.
     """
     wanted, record = reconciled(graph, node, verdicts, now), node.record
-    held = record.held | wanted.record.held
+    kept = {gate: Held(hold) for gate, hold in (record.held | wanted.record.held).items()}
     return replace(
         node,
-        record=replace(wanted.record, held=held, cordoned=record.cordoned),
+        marks=_earned_marks(graph, node),
+        record=replace(wanted.record, gates=wanted.record.gates | kept, cordoned=record.cordoned),
         taints=node.taints | wanted.taints,
     )
+
+
+def closes_a_gate(node: Node, wanted: Node) -> bool:
+    """Whether admission should add to an update. All else can wait for the leader."""
+    owes = any(isinstance(wanted.record.state(gate), Owed) for gate in node.news.arriving_at)
+    return owes or wanted.record.held.keys() != node.record.held.keys()
 
 
 def cleaned(node: Node, rules: Iterable[Rule]) -> Node:
@@ -73,31 +71,28 @@ def cleaned(node: Node, rules: Iterable[Rule]) -> Node:
         marks={},
         record=NO_RECORD,
         taints={gate: taint for gate, taint in node.taints.items() if gate not in ours},
-        unschedulable=node.unschedulable and not node.cordoned_by_us,
+        unschedulable=node.cordoned_by_others,
     )
 
 
 def around_refusals(node: Node, wanted: Node, refusals: Mapping[Gate, str], now: float) -> Node:
     """`wanted`, but still with the taints that the API server will not let us lift."""
-    stuck = {
-        gate: replace(node.record.held.get(gate) or Hold(int(now)), refusal=text[:_LONGEST_REFUSAL])
-        for gate, text in refusals.items()
-    }
+    gates, troubles, old = dict(wanted.record.gates), dict(wanted.record.troubles), node.record
+    for gate, text in refusals.items():
+        gates[gate] = Held(old.held.get(gate) or Hold(HoldCause.FAILURE, int(now), place=gate))
+        troubles[gate] = Trouble(refusal=text[:_LONGEST_REFUSAL])
     return replace(
         wanted,
-        record=replace(wanted.record, held=wanted.record.held | stuck),
-        taints=wanted.taints | {gate: node.taints[gate] for gate in stuck},
+        record=replace(wanted.record, gates=gates, troubles=troubles),
+        taints=wanted.taints | {gate: node.taints[gate] for gate in refusals},
     )
 
 
 def admission_missed(node: Node, wanted: Node) -> bool:
-    return any(
-        hold.joining
-        and not hold.budgeted
-        and gate not in node.record.held
-        and gate in wanted.taints.keys() - node.taints.keys()
-        for gate, hold in wanted.record.held.items()
-    )
+    """A kubelet reports a new machine in a write that we are not asked about."""
+    added = wanted.taints.keys() - node.taints.keys() - node.record.gates.keys()
+    holds = (hold for gate, hold in wanted.record.held.items() if gate in added)
+    return any(hold.joining and not hold.place for hold in holds) and not node.reimaged
 
 
 def gates_on(node: Node, rules: Iterable[Rule]) -> set[Gate]:
@@ -109,11 +104,21 @@ def gates_on(node: Node, rules: Iterable[Rule]) -> set[Gate]:
     }
 
 
+def _earned_marks(graph: Graph, node: Node) -> dict[str, str]:
+    """A node that joins a gate again loses its pass there."""
+    rules = (rule for gate in node.news.arriving_at for rule in graph.gates.get(gate, ()))
+    lost = node.marks if node.reimaged else {mark for rule in rules for mark in rule.marks}
+    return {mark: text for mark, text in node.marks.items() if mark not in lost}
+
+
 def _marks(graph: Graph, node: Node, verdicts: Verdicts) -> dict[str, str]:
-    marks = dict(node.marks)
-    for rule in graph.leaving.values():
-        for mark in rule.marks:
-            marks.pop(mark, None)
+    # A rule can go before it has our finalizer. A mark by name, unlike ours, may await its rule.
+    leaving = {mark for rule in graph.leaving.values() for mark in rule.marks}
+    marks = {
+        mark: text
+        for mark, text in _earned_marks(graph, node).items()
+        if mark in graph.known_marks or not (text.startswith("{") or mark in leaving)
+    }
     for gate, verdict in verdicts.items():
         if verdict.reason in _REALLY_PASSED:
             for rule in graph.gates[gate]:
@@ -130,12 +135,12 @@ def _labels(node: Node, verdicts: Verdicts, cordoned: bool) -> dict[str, str]:
     labels = {
         key: value
         for key, value in node.labels.items()
-        if not key.startswith((names.GO_SIGNAL_PREFIX, names.CORDONED_LABEL, names.OVERDUE_LABEL))
+        if not (key.startswith(names.GO_SIGNAL_PREFIX) or key in _OUR_LABELS)
     }
     for verdict in verdicts.values():
         if verdict.state is State.ACTIVE and verdict.rule.go_signal:
             labels[verdict.rule.go_signal] = "true"
-        if verdict.overdue and verdict.overdue_in_its_turn:
+        if verdict.overdue_in_its_turn:
             labels[names.OVERDUE_LABEL] = "true"
     if cordoned:
         labels[names.CORDONED_LABEL] = "true"

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-import msgspec
 from msgspec.structs import replace
 
-from webhook.objects.record import Hold, Record
+from webhook.objects.record import Record
+from webhook.objects.states import FAULTS, Evidence, GateState, Held, Open, Owed
+from webhook.objects.stored_record import REQUESTED, WAIVED_AT_BIRTH, write_record
 
 _ROOMY = 64 * 1024
 _LIMIT = 216 * 1024
@@ -17,33 +18,29 @@ def fitted(record: Record, marks: dict[str, str]) -> tuple[Record, dict[str, str
         return record, marks
     # A mark counts by its key. The timeline and the messages decide nothing.
     marks = dict.fromkeys(marks, "{}")
-    held = {gate: replace(hold, refusal="") for gate, hold in record.held.items()}
-    record = replace(record, held=held, turns={})
+    troubles = {gate: replace(t, refusal="") for gate, t in record.troubles.items() if t.put_back}
+    record = replace(record, troubles=troubles, turns={})
     if _size(record, marks) > _LIMIT:
-        # Each gate is then named once. That we hold it is all that must not be lost.
-        held = {
-            gate: Hold(
-                hold.since,
-                hold.joining,
-                cordon=hold.cordon,
-                cause=hold.cause,
-                budgeted=hold.budgeted,
-                met_since=hold.met_since,
-            )
-            for gate, hold in record.held.items()
-        }
-        passed = tuple(gate for gate in record.passed if gate not in held)
-        record = replace(
-            record,
-            held=held,
-            passed=passed,
-            owed=tuple(gate for gate in record.owed if gate not in held),
-            unmet={},
-            requested=(),
-            released={gate: {} for gate in record.released},
-        )
+        # Each gate is then named once. Its state is all that must not be lost.
+        gates = {gate: _bare(state) for gate, state in record.gates.items()}
+        passed = {gate: each for gate, each in record.passed.items() if gate not in gates}
+        record = replace(record, gates=gates, passed=passed, troubles={})
     return record, marks
 
 
+def _bare(state: GateState) -> GateState:
+    match state:
+        case Owed(hold) if hold.cause not in FAULTS:
+            return WAIVED_AT_BIRTH if hold.joining else REQUESTED
+        case Owed(hold) | Held(hold):
+            known = Evidence(met_since=hold.evidence.met_since)
+            return replace(
+                state, hold=replace(hold, turn=hold.since, adopted=False, evidence=known)
+            )
+        case Open(stale) if stale:
+            return Open(frozendict())
+    return state
+
+
 def _size(record: Record, marks: Mapping[str, str]) -> int:
-    return len(msgspec.json.encode(record)) + sum(map(len, (*marks, *marks.values())))
+    return len(write_record(record) or "") + sum(map(len, (*marks, *marks.values())))

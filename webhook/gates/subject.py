@@ -1,47 +1,28 @@
 """What a verdict is reached from, beside the rule."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
-from webhook.gates.verdict import Verdict
 from webhook.objects.node import Node
 from webhook.objects.taints import Gate
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations
 
-HasRoom = Callable[[Rule, bool], bool | None]
-"""Whether a rule may take the node that is being judged out of service, for silence or not.
-
-None means that the counts to tell by are lacking. No node is then taken out, and none let back.
-"""
+type HasRoom = Callable[[Rule, bool], bool]
+"""Asks for a place in the budget for the node that is being judged, for silence or not."""
 
 
-def no_room(rule: Rule, silent: bool) -> None:
-    """For everyone but the leader, who alone has the counts that a budget needs."""
+def no_room(rule: Rule, silent: bool) -> bool:
+    """For whoever lacks the counts of the whole fleet that a budget needs."""
+    return False
 
 
 class Subject:
     """One node at one moment."""
 
-    def __init__(
-        self,
-        node: Node,
-        seen: Observations,
-        has_room: HasRoom,
-        previous: Mapping[Gate, Verdict] = {},
-    ) -> None:
-        """`previous` has its last verdicts, which date a grace period until the record does."""
-        self.node, self.seen, self.has_room, self.previous = node, seen, has_room, previous
-        self.now = seen.now
-        self.unopened, self.exempt, self.rebooted = node.unopened, node.exempt, node.rebooted
-
-    def soonest(self, *times: float) -> float:
-        soonest = math.inf
-        for each in times:
-            if self.now < each < soonest:
-                soonest = each
-        return soonest
+    def __init__(self, node: Node, seen: Observations, has_room: HasRoom) -> None:
+        self.node, self.seen, self.has_room, self.now = node, seen, has_room, seen.now
+        self.unopened, self.rebooted, self.reimaged = node.unopened, node.rebooted, node.reimaged
 
 
 class Upstream(NamedTuple):
@@ -50,7 +31,10 @@ class Upstream(NamedTuple):
     lacks_dependency: bool = False
     unready: bool = False
     held: bool = False
-    out_of_service_at: Gate = ""
+    out_at: Gate = ""
+    """A gate that has the node out of service."""
+    fault_at: Gate = ""
+    """That gate, or one that would have it out but for the budget."""
 
 
 ALL_CLEAR = Upstream()

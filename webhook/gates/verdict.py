@@ -5,13 +5,15 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from webhook.objects.record import Hold
+from webhook.objects.states import GateState, Held, Hold, HoldCause, Owed
 from webhook.objects.taints import Gate
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Reading
 
 
 class State(StrEnum):
+    """What users see."""
+
     WAITING = "Waiting"
     ACTIVE = "Active"
     READY = "Ready"
@@ -30,43 +32,52 @@ class Reason(StrEnum):
     STABILIZING = "Stabilizing"
     GRACE_PERIOD = "GracePeriod"
     OVER_BUDGET = "OverBudget"
+    NOT_READY = "NodeNotReady"
     MISSING_DAEMONSET = "MissingDaemonSet"
     UNSAFE = "AwaitingTolerations"
 
 
 class Verdict(Struct, frozen=True, gc=False):
     rule: Rule
+    checked_by: Rule
+    """Where `rule` is a waiver, the rule behind it. Otherwise the same."""
+    gate_state: GateState
     state: State
     reason: Reason
-    reading: Reading | None = None
+    reading: Reading | None
     """None if the gate is open whatever the signals say."""
-    hold: Hold | None = None
     tainted: bool = False
     """Whether the taint belongs on the node now. A hold can have to wait to add it."""
     overdue: bool = False
-    unmet_since: float | None = None
     changes_at: float = math.inf
     """When time alone gives another verdict."""
-    stale: dict[str, str] | None = None
-    """For a gate that its deadline opened: the old evidence that still must not pass it."""
-    silent: bool = False
-    """For a node that waits for a place in the budget: whether it wants one for silence."""
 
     @property
-    def holds(self) -> bool:
-        return self.state in (State.WAITING, State.ACTIVE)
+    def hold(self) -> Hold | None:
+        return self.gate_state.hold if isinstance(self.gate_state, Held) else None
+
+    @property
+    def debt(self) -> Hold | None:
+        return self.gate_state.hold if isinstance(self.gate_state, Owed) else None
+
+    @property
+    def silent(self) -> bool:
+        """Whether the hold that it owes is for silence."""
+        return self.debt is not None and self.debt.cause is HoldCause.SILENCE
+
+    @property
+    def proves(self) -> bool:
+        """Whether the node passes on what its signals say now."""
+        met = self.reading is not None and self.reading.met
+        return met and self.reason in (Reason.MET, Reason.MARKED)
 
     @property
     def overdue_in_its_turn(self) -> bool:
         """If it waits for a rule or a DaemonSet that does not exist, the node is not at fault."""
-        return (
-            self.overdue
-            and self.state is State.ACTIVE
-            and not (self.reading and self.reading.lacks_source)
-        )
+        return self.overdue and self.hold is not None and self.hold.turn is not None
 
     def held_seconds(self, now: float) -> int | None:
-        return max(0, int(now) - self.hold.since) if self.hold and self.holds else None
+        return max(0, int(now) - self.hold.since) if self.hold else None
 
 
 Verdicts = dict[Gate, Verdict]

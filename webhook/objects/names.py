@@ -33,16 +33,19 @@ CARRIED_LABEL = "readiness.k8s.io/carried"
 NOT_READY = "node.kubernetes.io/not-ready"
 NOT_READY_GATE = f"{NOT_READY}:NoSchedule"
 UNREACHABLE = "node.kubernetes.io/unreachable"
-AWAITING_LABELS = ("node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered")
-"""Taints that the cloud controller and Karpenter lift once they have labelled a new node."""
+AWAITING_LABELS = {
+    "node.cloudprovider.kubernetes.io/uninitialized": "the cloud controller",
+    "karpenter.sh/unregistered": "Karpenter",
+    "node.cluster.x-k8s.io/uninitialized": "Cluster API",
+}
+"""Taints that their owners lift once they have labelled a new node."""
 
 TAINT_OWNERS = {
     "node.cilium.io/agent-not-ready": "Cilium",
     "ebs.csi.aws.com/agent-not-ready": "the EBS CSI driver",
     "efs.csi.aws.com/agent-not-ready": "the EFS CSI driver",
     "cni.istio.io/not-ready": "Istio",
-    AWAITING_LABELS[0]: "the cloud controller",
-    AWAITING_LABELS[1]: "Karpenter",
+    **AWAITING_LABELS,
     NOT_READY: "Kubernetes",
 }
 """Other projects' startup taints."""

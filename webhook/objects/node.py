@@ -1,5 +1,6 @@
 """The little that we keep of a Node."""
 
+import math
 from functools import lru_cache
 from sys import intern
 from typing import Any
@@ -10,8 +11,9 @@ from msgspec.structs import replace
 
 from webhook.objects import names
 from webhook.objects.conditions import NodeConditions, Reported
-from webhook.objects.record import NO_RECORD, Record, read_record
-from webhook.objects.taints import Gate, Taint, repels
+from webhook.objects.record import NO_RECORD, Record
+from webhook.objects.stored_record import read_record
+from webhook.objects.taints import Gate, Taint, is_passing, repels
 from webhook.objects.wire import Meta, Wire
 
 REQUEST_SECONDS = 60
@@ -58,6 +60,18 @@ def _is_birth_taint(taint: Taint) -> bool:
     return taint.key == names.NOT_READY and taint.effect == "NoSchedule" and not taint.time_added
 
 
+class News(Struct, frozen=True, gc=False):
+    """What only someone who saw a Node change can know of it."""
+
+    arriving_at: frozenset[Gate] = frozenset()
+    """The gates that the change brought it under, or whose agent it brought to it."""
+    rebooted: bool = False
+    reimaged: bool = False
+
+
+NO_NEWS = News()
+
+
 class Node(Struct, frozen=True, gc=False):
     name: str
     uid: str = ""
@@ -74,9 +88,8 @@ class Node(Struct, frozen=True, gc=False):
     machine_id: str = ""
     boot_id: str = ""
     registering: bool = False
-    """It has a taint that Kubernetes, the cloud controller or Karpenter gives only a new node."""
-    arriving_at: frozenset[Gate] = frozenset()
-    """The gates that a change to the node has just brought it under, for whoever saw the change."""
+    """It has a taint that only a new node has: not-ready from birth, or one that awaits labels."""
+    news: News = NO_NEWS
 
     @classmethod
     def of(cls, document: NodeDocument, with_messages: bool = False) -> Node:
@@ -130,6 +143,20 @@ class Node(Struct, frozen=True, gc=False):
         return "Ready" in self.conditions and not self.ready
 
     @property
+    def ready_since(self) -> int:
+        """By the kubelet's clock, or 0."""
+        return self.conditions.changed_at("Ready") if self.ready else 0
+
+    @property
+    def awaits_labels(self) -> bool:
+        return any(taint.key in names.AWAITING_LABELS for taint in self.taints.values())
+
+    @property
+    def lasting_taints(self) -> tuple[Gate, ...]:
+        """Those that can keep a DaemonSet off the node for good."""
+        return tuple(g for g, taint in self.taints.items() if repels(g) and not is_passing(taint))
+
+    @property
     def has_birth_taint(self) -> bool:
         taint = self.taints.get(names.NOT_READY_GATE)
         return taint is not None and _is_birth_taint(taint)
@@ -153,6 +180,41 @@ class Node(Struct, frozen=True, gc=False):
         return bool(self.record.boot and self.boot_id) and self.record.boot != self.boot_id
 
     @property
+    def reimaged(self) -> bool:
+        """Another machine has taken over the Node."""
+        record, known = self.record, self.record.machine.partition("/")[2]
+        if known and self.machine_id and not record.inherited:
+            return known != self.machine_id
+        return self.news.reimaged
+
+    @property
+    def booted_by(self) -> float:
+        """After a reboot, a time that is surely in the new boot: when the node turned Ready again.
+
+        A quick reboot leaves that time as it was. With none on record, we tell by having been away.
+        """
+        known = self.record.ready_since
+        saw_it = self.news.rebooted or self.news.reimaged
+        is_new = self.ready_since != known if known else not saw_it
+        return self.ready_since if self.ready_since and is_new else math.inf
+
+    @property
+    def is_unavailable(self) -> bool:
+        """Kubernetes' own taint keeps work off, as after a reboot that it noticed."""
+        return any(
+            f"{key}:NoSchedule" in self.taints for key in (names.NOT_READY, names.UNREACHABLE)
+        )
+
+    @property
+    def has_worked_since_boot(self) -> bool:
+        """It rebooted while we were away, and nothing kept it closed for us."""
+        return self.ready and not (self.news.rebooted or self.is_unavailable)
+
+    @property
+    def cordoned_by_others(self) -> bool:
+        return self.unschedulable and not self.cordoned_by_us
+
+    @property
     def cordoned_by_us(self) -> bool:
         """The label says so too, since a cordon must not outlast a record that gets lost."""
         return self.unschedulable and (self.record.cordoned or names.CORDONED_LABEL in self.labels)
@@ -168,8 +230,8 @@ class Node(Struct, frozen=True, gc=False):
         same_id = machine_id == self.machine_id or not (machine_id and self.machine_id)
         return bool(slash) and name == self.name and same_id
 
-    def without_taint(self, gate: Gate) -> Node:
-        return replace(self, taints={key: each for key, each in self.taints.items() if key != gate})
+    def without_taint(self, *gates: Gate) -> Node:
+        return replace(self, taints={g: each for g, each in self.taints.items() if g not in gates})
 
     def same_as(self, other: Node) -> bool:
         """True across a heartbeat, or any change to what we do not keep."""

@@ -1,30 +1,49 @@
-"""Asking the leader to close a gate again on some nodes."""
+"""Asking the leader to close a gate again on some nodes, and calling that off."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from webhook.cluster.client import Client
 from webhook.objects.node import Node
-from webhook.objects.taints import Gate
+from webhook.objects.states import Held, HoldCause, Owed
+from webhook.objects.stored_record import REQUESTED
 from webhook.operations.writes import node_change, run_all
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 
+type Change = Callable[[Graph, Rule, Node], Node]
+"""It gives back the same node if that is not one for it."""
 
-def can_be_rechecked(graph: Graph, rule: Rule, node: Node) -> bool:
+
+def requested(graph: Graph, rule: Rule, node: Node) -> Node:
     """Only a node that is through the gate, and that `rule` itself governs there."""
-    governor = graph.governor(rule.gate, node.labels)
+    governor, state = graph.governor(rule.gate, node.labels), node.record.state(rule.gate)
     if governor is None or governor.name != rule.name or rule.spec.suspend:
-        return False
-    return not (node.exempt or node.unopened or rule.gate in node.record.held)
+        return node
+    if node.exempt or node.unopened or isinstance(state, Held):
+        return node
+    debt = replace(state, must_close=True) if isinstance(state, Owed) else REQUESTED
+    return replace(node, record=replace(node.record, gates=node.record.gates | {rule.gate: debt}))
 
 
-async def request(client: Client, gate: Gate, nodes: Iterable[Node]) -> list[str]:
-    """Returns the nodes that could not be asked, and why."""
+def cancelled(graph: Graph, rule: Rule, node: Node) -> Node:
+    """The taint goes in the same write, or the leader would adopt it."""
+    state, gates = node.record.state(rule.gate), dict(node.record.gates)
+    if isinstance(state, Owed | Held) and state.hold.cause is HoldCause.RECHECK:
+        del gates[rule.gate]
+    elif isinstance(state, Owed) and state.must_close:
+        gates[rule.gate] = replace(state, must_close=False)
+    else:
+        return node
+    return replace(node.without_taint(rule.gate), record=replace(node.record, gates=gates))
 
-    def asking(node: Node) -> Node:
-        requested = tuple(dict.fromkeys((*node.record.requested, gate)))
-        return replace(node, record=replace(node.record, requested=requested))
 
-    return await run_all((f"node {each.name}", node_change(client, each, asking)) for each in nodes)
+async def write(
+    graph: Graph, rule: Rule, change: Change, nodes: Iterable[Node], client: Client
+) -> list[str]:
+    """Returns the nodes that could not be changed, and why."""
+    return await run_all(
+        (f"node {each.name}", node_change(client, each, lambda node: change(graph, rule, node)))
+        for each in nodes
+    )

@@ -1,6 +1,8 @@
 """The rule that opens one gate on some nodes for a while."""
 
+import math
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
@@ -15,9 +17,39 @@ from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import Rule
 
 
+class Waiver(NamedTuple):
+    graph: Graph
+    policy: PolicySpec
+    rule: Rule
+    selector: Selector
+    seconds: int
+
+    async def store(self, client: Client) -> Json:
+        """Its time runs from now. This also deletes expired waivers, which would pile up."""
+        graph = self.graph
+        # A new client learns the API server's time from its first answer.
+        stored = await client.find(paths.of(paths.RULES, name := _name(self.rule, self.selector)))
+        for each in graph.rules.values():
+            is_waiver = names.WAIVER_LABEL in (each.metadata.labels or {})
+            if is_waiver and each.expires <= graph.now and each.name != name:
+                with suppress(ApiError):
+                    await client.request("DELETE", paths.of(paths.RULES, each.name))
+        ends = math.ceil(client.clock.now()) + self.seconds
+        document = waiver(graph, self.policy, self.rule, self.selector, ends)
+        if stored:
+            await client.patch(paths.of(paths.RULES, name), {"spec": document["spec"]})
+        else:
+            await client.save(paths.RULES, document)
+        return document
+
+
+def _name(rule: Rule, selector: Selector) -> str:
+    """It comes from the nodes, so that waiving them again only moves its end."""
+    return names.hashed(f"waive-{rule.name}"[:50].rstrip(".-"), f"{rule.name} {selector}")
+
+
 def waiver(graph: Graph, policy: PolicySpec, rule: Rule, selector: Selector, ends: float) -> Json:
-    """Its name comes from the nodes, so that waiving them again only moves its end."""
-    name = names.hashed(f"waive-{rule.name}"[:50].rstrip(".-"), f"{rule.name} {selector}")
+    name = _name(rule, selector)
     rivals = (
         each
         for each in graph.gates[rule.gate]
@@ -44,20 +76,3 @@ def waiver(graph: Graph, policy: PolicySpec, rule: Rule, selector: Selector, end
             "expiresAt": timestamp(ends),
         },
     }
-
-
-async def store(client: Client, graph: Graph, document: Json) -> None:
-    """This also deletes expired waivers, which would pile up towards the limit on rules."""
-    name = document["metadata"]["name"]
-    for each in graph.rules.values():
-        if (
-            names.WAIVER_LABEL in (each.metadata.labels or {})
-            and each.expires <= graph.now
-            and each.name != name
-        ):
-            with suppress(ApiError):
-                await client.request("DELETE", paths.of(paths.RULES, each.name))
-    if name in graph.rules:
-        await client.patch(paths.of(paths.RULES, name), {"spec": document["spec"]})
-    else:
-        await client.save(paths.RULES, document)

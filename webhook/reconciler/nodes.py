@@ -67,7 +67,7 @@ class NodeReconciler:
         if new and (new.name in self._awaiting_watch or not (old and old.same_as(new))):
             self._burst_ends = time.monotonic() + _BURST_GAP_SECONDS
             if old:
-                self.planner.node_changed(self._caches.graph, old, new, self._caches.now())
+                self.planner.node_changed(self._caches.snapshot, old, new, self._caches.now())
             self._check_afresh(new.name)
             self._recorder.node_changed(self._caches.graph, old, new)
         elif new and (entry := self.planner.counts.entries.get(new.name)) and not entry.all_met:
@@ -125,4 +125,4 @@ class NodeReconciler:
     def _write_failed(self, name: str, error: Exception, failures: int) -> None:
         if entry := self.planner.counts.entries.get(name):
             node = self._caches.nodes.items[name]
-            self._recorder.write_failed(self._caches.graph, node, entry.closed, error, failures)
+            self._recorder.write_failed(self._caches.graph, node, entry.unsettled, error, failures)

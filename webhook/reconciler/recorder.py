@@ -13,7 +13,7 @@ from webhook.gates.verdict import State, Verdict, Verdicts
 from webhook.messages.wording import duration, listing
 from webhook.metrics import timed_as
 from webhook.objects.node import Node
-from webhook.objects.record import contested_cause
+from webhook.objects.record import NO_TROUBLE, contested_cause
 from webhook.objects.taints import Gate
 from webhook.reconciler.events import Events
 from webhook.rules.graph import Graph
@@ -43,28 +43,27 @@ class Recorder:
         now = self._now()
         rules = {step.rule.gate: step.rule for step in graph.governing(new.labels)}
         added, adopted, removed = [], [], []
-        for gate, hold in new.record.held.items():
-            if hold.adopted and gate not in old.record.held:
+        was_held, is_held = old.record.held, new.record.held
+        for gate, hold in is_held.items():
+            trouble = new.record.troubles.get(gate, NO_TROUBLE)
+            if hold.adopted and gate not in was_held:
                 adopted.append(gate)
-            elif hold.contested(now) and hold.put_back_at != getattr(
-                old.record.held.get(gate), "put_back_at", 0
-            ):
-                self._events.add(
-                    new, "TaintContested", ". ".join(contested_cause(gate)[:2]), "Warning"
-                )
+            elif trouble.contested(now) and trouble != old.record.troubles.get(gate):
+                text = ". ".join(contested_cause(gate)[:2])
+                self._events.add(new, "TaintContested", text, "Warning")
             elif gate in new.taints and gate not in old.taints:
                 added.append(gate)
                 _count(rules.get(gate), new, "add", now)
-        for gate in old.taints.keys() - new.taints.keys() - new.record.held.keys():
-            was = old.record.held.get(gate)
+        for gate in old.taints.keys() - new.taints.keys() - is_held.keys():
+            was = was_held.get(gate)
             if was or gate in rules:
                 removed.append(gate)
                 _count(rules.get(gate), new, "remove", now)
             if was and gate in rules:
                 metrics.release.labels(timed_as(rules[gate].name)).observe(now - was.since)
-                own = 0 if was.blocked else now - was.turn_began
+                own = now - (was.turn or now)
                 metrics.gate_time.labels(timed_as(rules[gate].name)).observe(own)
-        for gate in set(new.record.released) - set(old.record.released):
+        for gate in new.record.released - old.record.released:
             message = f"Lifted taint {_described(gate, rules.get(gate))} at its deadline, unmet"
             self._events.add(new, "ReleasedAtDeadline", message, "Warning")
         for reason, verb, gates in (
@@ -77,7 +76,7 @@ class Recorder:
                 self._events.add(new, reason, f"{verb} taint {listing(named, 10)}")
 
     def decided(self, node: Node, decision: Decision, seconds: float) -> None:
-        before, after = decision.earlier_closed, decision.verdicts
+        before, after = decision.earlier, decision.verdicts
         if decision.ran_out_of_aliases:
             message = "No alias is free. Add names to the policy's nodeAliases, or set hashSuffix."
             self._events.add(node, "AliasesExhausted", message, "Warning")

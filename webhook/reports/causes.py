@@ -1,20 +1,32 @@
 """Why a node is in its state at one gate, and what to do next."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from webhook.gates import recheck
+from webhook.gates.evaluate import unmet_since
+from webhook.gates.evidence import KUBELET_SECONDS
 from webhook.gates.verdict import Reason, State, Verdict, Verdicts
 from webhook.messages.fault import Cause
 from webhook.messages.wording import duration, listing
 from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.record import contested_cause
-from webhook.objects.wire import timestamp
+from webhook.objects.states import HoldCause
+from webhook.objects.wire import Wire, timestamp
 from webhook.rules import validation
 from webhook.rules.graph import Graph
 from webhook.signals.signal import Observations
+
+_DEBTS = {
+    HoldCause.JOINING: "has never passed, and is held again as soon as it may be",
+    HoldCause.RECHECK: "owes a recheck, which begins as soon as it may",
+}
+
+
+class Place(Wire, frozen=True, omit_defaults=False):
+    node: str
+    not_ready: bool
 
 
 class EvaluatedNode(NamedTuple):
@@ -22,10 +34,14 @@ class EvaluatedNode(NamedTuple):
     node: Node
     verdicts: Verdicts
     seen: Observations
+    in_the_way: Mapping[str, Sequence[Place]] = {}
+    """For each rule that waits for a place in a budget, the nodes that have the places."""
 
 
 def causes(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
     rule = verdict.rule
+    if verdict.debt and (debt := _DEBTS.get(verdict.debt.cause)):
+        yield Cause(debt)
     match verdict.reason:
         case Reason.BLOCKED:
             if missing := evaluated.graph.missing(rule):
@@ -51,21 +67,30 @@ def causes(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
                 "met, but not for long enough yet",
             )
         case Reason.GRACE_PERIOD:
-            left = duration((verdict.unmet_since or 0) + rule.grace - evaluated.seen.now)
+            left = duration(
+                (unmet_since(verdict.gate_state) or 0) + rule.grace - evaluated.seen.now
+            )
             yield Cause(f"in its grace period, for at most {left} more")
         case Reason.OVER_BUDGET:
             if verdict.silent and rule.spec.max_disrupted is None:
                 yield Cause("left in service, as nodes that report nothing go out one at a time")
             else:
                 yield Cause(f"left in service, as {rule.budget_in_words} is used up")
+            if holders := evaluated.in_the_way.get(rule.name):
+                yield Cause(
+                    taken_by(holders),
+                    "Mend or delete those nodes, or raise the rule's maxDisrupted.",
+                )
+        case Reason.NOT_READY:
+            yield Cause("the node is NotReady and takes no work, so it is judged when it returns")
         case Reason.UNMET if verdict.hold and verdict.reading:
-            for name in verdict.hold.stale:
+            for name in verdict.hold.evidence.stale:
                 yield Cause(
                     f"the last report of {name} is from before this check began",
                     "Wait. A condition must be reported again. A pod or a CSI driver counts once "
-                    f"the node has been Ready for {recheck.KUBELET_SECONDS} s.",
+                    f"the node has been Ready for {KUBELET_SECONDS} s.",
                 )
-            for name in (each for each in verdict.reading.assumed if each in verdict.hold.reports):
+            for name in sorted({*verdict.reading.assumed} & {*verdict.hold.evidence.faults}):
                 yield Cause(
                     f"condition {name} reported a fault and has since vanished",
                     f"Check that whatever reports {name} runs. defaultStatus ends no such hold.",
@@ -80,8 +105,19 @@ def causes(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
             yield from signal.causes(evaluated.node, evaluated.seen)
 
 
+def places(nodes: Mapping[str, Node], holders: Iterable[str]) -> list[Place]:
+    """Dead nodes first, since those keep their places until someone deletes them."""
+    found = (Place(name, nodes[name].not_ready) for name in holders)
+    return sorted(found, key=lambda each: not each.not_ready)
+
+
+def taken_by(taken: Iterable[Place]) -> str:
+    holders = listing(each.node + " (NotReady)" * each.not_ready for each in taken)
+    return f"the places in the budget are taken by {holders}"
+
+
 def _blockers(evaluated: EvaluatedNode, verdict: Verdict) -> list[str]:
-    upstream = evaluated.graph.upstream(verdict.rule)
+    upstream = evaluated.graph.upstream(verdict.checked_by)
     return [
         each.rule.name
         for gate, each in evaluated.verdicts.items()
@@ -91,12 +127,12 @@ def _blockers(evaluated: EvaluatedNode, verdict: Verdict) -> list[str]:
 
 def taint_troubles(node: Node, now: float) -> Iterator[Cause]:
     """Taints that the API server will not let us lift, or that something keeps removing."""
-    for gate, hold in node.record.held.items():
-        if hold.refusal:
+    for gate, trouble in node.record.troubles.items():
+        if trouble.refusal:
             yield Cause(
-                f"the API server refuses to let us lift {gate}: {hold.refusal}",
+                f"the API server refuses to let us lift {gate}: {trouble.refusal}",
                 "Remove the taint where it is set, such as in the node pool's settings.",
                 f"the API server refuses to let us lift {gate}",
             )
-        elif hold.contested(now):
+        elif trouble.contested(now):
             yield contested_cause(gate)

@@ -9,7 +9,7 @@ from webhook.messages.wording import counted, listing, quoted
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import Pod
-from webhook.objects.record import HoldCause
+from webhook.objects.states import Grace, Held, HoldCause
 from webhook.objects.wire import Json, Wire
 from webhook.reports.causes import taint_troubles
 from webhook.rules.rule import Rule
@@ -61,8 +61,9 @@ def signals_check(snapshot: Snapshot) -> Check:
 
 
 def _is_held_for_silence(node: Node, rule: Rule) -> bool:
-    hold = node.record.held.get(rule.gate)
-    return bool(hold and hold.cause == HoldCause.SILENCE) or rule.gate in node.record.unmet
+    state = node.record.state(rule.gate)
+    is_held = isinstance(state, Held) and state.hold.cause is HoldCause.SILENCE
+    return is_held or isinstance(state, Grace)
 
 
 def taints_check(snapshot: Snapshot, now: float) -> Check:

@@ -3,17 +3,21 @@
 import itertools
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
+from webhook.fleet.counts import FleetCounts
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates import backstop
 from webhook.gates.evaluate import evaluate
-from webhook.gates.subject import HasRoom
-from webhook.gates.verdict import Verdict, Verdicts
+from webhook.gates.subject import no_room
+from webhook.gates.verdict import Reason, Verdict, Verdicts
 from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument
 from webhook.objects.wire import Wire
-from webhook.reports.causes import EvaluatedNode, causes
+from webhook.reports.causes import EvaluatedNode, causes, places
 from webhook.reports.root_causes import kept_off, other_obstacles, root_causes
 from webhook.rules.graph import Graph
+from webhook.signals.signal import Observations
 
 _MOST_KEPT_OFF = 3
 
@@ -47,17 +51,25 @@ class Explanation(Wire, frozen=True, omit_defaults=False):
     further_causes: list[FurtherCause]
     """Those that would still hold the node once the root cause is mended."""
 
+    @property
+    def waits_for_a_place(self) -> bool:
+        return any(row.reason == Reason.OVER_BUDGET for row in self.gates)
+
 
 def explanation(
     snapshot: Snapshot,
     node: Node,
-    has_room: HasRoom,
     backstop_on: bool,
     unbound: Iterable[PodDocument] = (),
+    fleet: Snapshot | None = None,
 ) -> Explanation:
+    """`snapshot` need have only this node. Without the `fleet`, no budget has room."""
     graph, seen = snapshot.graph, snapshot.observe(snapshot.graph.now)
-    verdicts = evaluate(graph, node, seen, has_room)
-    evaluated = EvaluatedNode(graph, node, verdicts, seen)
+    if fleet:
+        evaluated = _within(fleet, graph, node, seen)
+    else:
+        evaluated = EvaluatedNode(graph, node, evaluate(graph, node, seen, no_room), seen)
+    verdicts = evaluated.verdicts
     ordered = sorted(verdicts.values(), key=lambda each: (graph.depth(each.rule), each.rule.name))
     rows = [
         GateRow(
@@ -65,7 +77,7 @@ def explanation(
             each.rule.name,
             each.state,
             each.reason,
-            each.hold.why if each.hold else None,
+            each.hold.cause if each.hold else None,
             each.held_seconds(graph.now),
             each.overdue,
             _parent(graph, each, verdicts),
@@ -78,13 +90,26 @@ def explanation(
     behind_backstop = backstop_on and bool(backstop.awaited(graph, node))
     return Explanation(
         node.name,
-        behind_backstop or any(each.holds for each in ordered),
+        behind_backstop or any(each.hold for each in ordered),
         rows,
         [each.text for each in other_obstacles(node, verdicts)],
         roots[0].text if roots else None,
         roots[0].next_step if roots else None,
         [FurtherCause(each.text, each.next_step) for each in roots[1:]],
     )
+
+
+def _within(fleet: Snapshot, graph: Graph, node: Node, seen: Observations) -> EvaluatedNode:
+    counts = FleetCounts.of(fleet, seen.now)
+    # A NoExecute gate that would evict an agent on some other node cannot close here either.
+    seen = replace(seen, unsafe_gates=fleet.at_risk)
+    verdicts = counts.assess(graph, node, seen, graph.gates)
+    nodes = {**fleet.nodes, node.name: node}
+    in_the_way = {
+        each.rule.name: places(nodes, counts.budgets.in_the_way(graph, each.rule.name, node.name))
+        for each in verdicts.values()
+    }
+    return EvaluatedNode(graph, node, verdicts, seen, in_the_way)
 
 
 def _parent(graph: Graph, verdict: Verdict, verdicts: Verdicts) -> str | None:

@@ -9,7 +9,7 @@ from webhook.gates.verdict import State, Verdicts
 from webhook.messages.fault import Cause
 from webhook.objects.node import Node
 from webhook.objects.wire import Wire
-from webhook.reports.causes import EvaluatedNode
+from webhook.reports.causes import EvaluatedNode, Place, places
 from webhook.reports.checks import Check
 from webhook.reports.root_causes import root_causes
 from webhook.reports.rule_order import by_depth
@@ -26,6 +26,8 @@ class RuleRow(Wire, frozen=True, omit_defaults=False):
     message: str
     nodes: dict[str, int]
     outlook: str
+    places: list[Place]
+    """While it waits for a place in a budget, the nodes that have them."""
 
 
 class HeldNode(Wire, frozen=True, omit_defaults=False):
@@ -77,6 +79,7 @@ def fleet_report(
             *soundness(snapshot, rule),
             node_counts(rule, counts),
             outlook(graph, rule, counts),
+            places(snapshot.nodes, counts.budgets.in_the_way(graph, rule.name)),
         )
         for rule in by_depth(graph)
     ]
@@ -90,7 +93,7 @@ def fleet_report(
 
 
 def _held_node(node: Node, verdicts: Verdicts, now: float) -> HeldNode:
-    holding = [each for each in verdicts.values() if each.holds]
+    holding = [each for each in verdicts.values() if each.hold]
     at = [each for each in holding if each.state is State.ACTIVE] or holding[:1]
     seconds = max((each.held_seconds(now) or 0 for each in holding), default=0)
     overdue = any(each.overdue for each in holding)

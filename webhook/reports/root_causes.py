@@ -14,7 +14,7 @@ from webhook.reports.causes import EvaluatedNode, causes, taint_troubles
 
 
 def root_causes(evaluated: EvaluatedNode, backstop_on: bool) -> list[Cause]:
-    graph, node, verdicts, seen = evaluated
+    graph, node, verdicts, seen, _ = evaluated
     wanted = plan.reconciled(graph, node, verdicts, seen.now)
     roots = []
     if backstop_on and backstop.awaited(graph, node):
@@ -26,7 +26,7 @@ def root_causes(evaluated: EvaluatedNode, backstop_on: bool) -> list[Cause]:
         advice = "If this lasts, check the leader with: kubectl readiness status"
         roots.append(Cause(f"the reconciler has yet to {verb} {behind[0]}", advice))
     closed = (each for each in verdicts.values() if each.state is not State.READY)
-    for verdict in sorted(closed, key=lambda v: (not v.holds, graph.depth(v.rule), v.rule.name)):
+    for verdict in sorted(closed, key=lambda v: (not v.hold, graph.depth(v.rule), v.rule.name)):
         name = verdict.rule.name
         roots += [
             Cause(
@@ -42,7 +42,7 @@ def root_causes(evaluated: EvaluatedNode, backstop_on: bool) -> list[Cause]:
 
 def kept_off(evaluated: EvaluatedNode, unbound: Iterable[PodDocument]) -> Iterator[Cause]:
     """Unlisted pods that our taints keep off the node, which an unready agent may wait for."""
-    graph, node, verdicts, seen = evaluated
+    graph, node, verdicts, seen, _ = evaluated
     active = (each.rule for each in verdicts.values() if each.state is State.ACTIVE)
     namespaces = {
         listed.namespace
@@ -89,5 +89,5 @@ def other_obstacles(node: Node, verdicts: Verdicts) -> Iterable[Cause]:
             )
         elif repels(gate):
             yield Cause(f"taint {gate} is not a gate", f"kubectl describe node {node.name}")
-    if node.unschedulable and not node.cordoned_by_us:
+    if node.cordoned_by_others:
         yield Cause("someone else cordoned the node", f"kubectl uncordon {node.name}")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from webhook.objects.node import Node
+from webhook.objects.states import Held, Owed
 from webhook.objects.taints import Gate
 from webhook.objects.wire import Wire
 from webhook.rules.graph import Graph
@@ -26,6 +27,9 @@ class NodeTimeline(Wire, frozen=True, omit_defaults=False):
     seconds: int
     """From registration until the last gate opened, or until now."""
     finished: bool
+    """Whether it has passed every gate that it joined."""
+    not_passed: list[str]
+    """The rules whose gate a waiver or a deadline has opened, and that it has not passed since."""
     turns: list[Turn]
 
 
@@ -53,6 +57,8 @@ class FleetTimeline(Wire, frozen=True, omit_defaults=False):
     nodes: int
     """Those that have finished joining."""
     joining: int
+    not_passed: int
+    """Those that a waiver or a deadline let through a gate."""
     seconds: Spread | None
     gates: list[GateTimes]
     critical_path: list[str]
@@ -62,14 +68,19 @@ class FleetTimeline(Wire, frozen=True, omit_defaults=False):
 def node_timeline(graph: Graph, node: Node) -> NodeTimeline:
     born = int(node.created or 0)
     age = max(0, int(graph.now) - born)
-    rules = {step.rule.gate: step.rule for step in graph.governing(node.labels)}
+    rules = {step.rule.gate: step.checked_by for step in graph.governing(node.labels)}
     spans: dict[Gate, tuple[int | None, int | None]] = {}
-    for gate in rules:
-        hold = node.record.held.get(gate)
-        if hold and hold.joining:
-            spans[gate] = (None if hold.blocked else max(0, hold.turn_began - born), None)
-        elif times := node.record.turns.get(gate):
+    not_passed = []
+    for gate, rule in rules.items():
+        state, times = node.record.state(gate), node.record.turns.get(gate)
+        if isinstance(state, Held) and state.hold.joining:
+            spans[gate] = (state.hold.turn and max(0, state.hold.turn - born), None)
+            continue
+        if times:
             spans[gate] = (max(0, times[0] - born), max(0, times[1] - born))
+        is_owed = isinstance(state, Owed) and state.hold.joining
+        if is_owed or (times and gate not in node.record.passed and not rule.is_marked_on(node)):
+            not_passed.append(rule.name)
     ends = {
         gate: age if end is None else end
         for gate, (start, end) in spans.items()
@@ -84,10 +95,9 @@ def node_timeline(graph: Graph, node: Node) -> NodeTimeline:
             each.rule,
         )
     )
-    finished = all(each.ended is not None for each in turns)
-    return NodeTimeline(
-        node.name, max(ends.values(), default=0) if finished else age, finished, turns
-    )
+    through = all(each.ended is not None for each in turns)
+    seconds = max(ends.values(), default=0) if through else age
+    return NodeTimeline(node.name, seconds, through and not not_passed, not_passed, turns)
 
 
 def _critical_path(graph: Graph, rules: Mapping[Gate, Rule], ends: Mapping[Gate, int]) -> set[Gate]:
@@ -102,7 +112,9 @@ def _critical_path(graph: Graph, rules: Mapping[Gate, Rule], ends: Mapping[Gate,
 
 
 def fleet_timeline(graph: Graph, nodes: Iterable[Node]) -> FleetTimeline:
-    timelines = [found for node in nodes if (found := node_timeline(graph, node)).turns]
+    found = (node_timeline(graph, node) for node in nodes)
+    timelines = [each for each in found if each.turns or each.not_passed]
+    not_passed = sum(bool(each.not_passed) for each in timelines)
     finished = [each for each in timelines if each.finished]
     by_rule: dict[str, list[Turn]] = {}
     for turn in (turn for each in finished for turn in each.turns):
@@ -121,7 +133,8 @@ def fleet_timeline(graph: Graph, nodes: Iterable[Node]) -> FleetTimeline:
     paths = Counter(tuple(turn.rule for turn in each.turns if turn.critical) for each in finished)
     return FleetTimeline(
         len(finished),
-        len(timelines) - len(finished),
+        len(timelines) - len(finished) - not_passed,
+        not_passed,
         Spread.of(each.seconds for each in finished) if finished else None,
         gates,
         list(paths.most_common(1)[0][0]) if paths else [],

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
 
 from webhook.objects import names
 from webhook.objects.selectors import Selector
@@ -13,17 +12,9 @@ from webhook.rules import digraph
 from webhook.rules.order import GateSet, Order, Position, Waits
 from webhook.rules.overlaps import Overlaps
 from webhook.rules.rule import Rule
+from webhook.rules.steps import Lineup, Step, governing, with_upstream
 
 _REMEMBERED_LABEL_SETS = 1024
-
-
-class Step(NamedTuple):
-    """A governing rule, with what it takes to tell whether it is blocked."""
-
-    rule: Rule
-    bit: GateSet
-    upstream: GateSet
-    lacks_dependency: bool
 
 
 class Graph:
@@ -301,16 +292,30 @@ class Graph:
         if steps is None:
             if len(self._governing) == _REMEMBERED_LABEL_SETS:
                 self._governing.clear()
-            governors = (self.governor(gate, labels) for gate in self._order)
-            steps = tuple(self._steps[rule.name] for rule in governors if rule)
-            self._governing[relevant] = steps
+            steps = self._governing[relevant] = tuple(governing(self._lineup, labels))
         return steps
 
     @cached_property
-    def _steps(self) -> dict[str, Step]:
-        return {
-            name: Step(
-                rule, self.bit[rule.gate], self.position[name].upstream, bool(self.missing(rule))
-            )
-            for name, rule in self.in_force.items()
-        }
+    def _lineup(self) -> Lineup:
+        return [
+            [
+                Step(rule, rule, self.bit[gate], self.upstream(rule), bool(self.missing(rule)))
+                for rule in self.gates[gate]
+            ]
+            for gate in self._order
+        ]
+
+    @cached_property
+    def trial_lineups(self) -> dict[str, Lineup]:
+        """For each dry-run rule, as much of the graph that enforces it as its verdict rests on."""
+        found: dict[str, Lineup] = {}
+        for name, rule in self.dry_runs.items():
+            whole = self.with_rule(rule.enforced().without_grace)._lineup
+            needed = with_upstream(itertools.chain(*whole), self.bit[rule.gate])
+            found[name] = [rivals for rivals in whole if rivals[0].bit & needed]
+        return found
+
+    @cached_property
+    def known_marks(self) -> frozenset[str]:
+        rules = (rule for name, rule in self.rules.items() if name not in self.leaving)
+        return frozenset(mark for rule in rules for mark in rule.marks)

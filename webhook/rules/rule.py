@@ -5,6 +5,7 @@ from collections.abc import Container
 from datetime import datetime
 from functools import cached_property
 from typing import Any
+from zlib import crc32
 
 import msgspec
 from msgspec import Struct
@@ -205,6 +206,16 @@ class Rule(Struct, frozen=True, dict=True):
         return tuple(key for each in self.signals for key in each.watched_daemon_sets)
 
     @cached_property
+    def optional_agents(self) -> tuple[str, ...]:
+        return tuple(key for each in self.signals for key in each.optional_agents)
+
+    @cached_property
+    def signature(self) -> str:
+        """Changes when the signals that decide the rule are edited."""
+        terms = sorted(msgspec.json.encode(e.terms, order="sorted") for e in self.deciding_signals)
+        return f"{crc32(b''.join(terms)):x}"
+
+    @cached_property
     def awaited_taint_keys(self) -> frozenset[str]:
         return frozenset(key for each in self.signals for key in each.never_tolerated)
 
@@ -227,6 +238,9 @@ class Rule(Struct, frozen=True, dict=True):
         """Older releases of node-readiness-controller wrote the name where the UID is now."""
         return frozenset([self.mark, names.MARK_PREFIX + self.name])
 
+    def is_marked_on(self, node: Node) -> bool:
+        return self.bootstrap_only and not self.marks.isdisjoint(node.marks)
+
     @cached_property
     def go_signal(self) -> str | None:
         return names.go_signal(self.name) if self.spec.depends_on else None
@@ -240,6 +254,11 @@ class Rule(Struct, frozen=True, dict=True):
     @cached_property
     def max_disrupted(self) -> int | str:
         return DEFAULT_BUDGET if self.spec.max_disrupted is None else self.spec.max_disrupted
+
+    @cached_property
+    def protects(self) -> bool:
+        """Whether it is one of the rules that together keep 75% of its nodes in service."""
+        return self.spec.max_disrupted is None and not self.spec.suspend
 
     @property
     def budget_in_words(self) -> str:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from webhook.messages.fault import Cause, Fault
 from webhook.messages.wording import counted, quoted
-from webhook.objects import names, syntax
+from webhook.objects import syntax
 from webhook.objects.node import Node
 from webhook.objects.pod import Pod
 from webhook.objects.selectors import Selector
@@ -37,6 +37,11 @@ class Listing(Wire, frozen=True, dict=True):
         named = (self.name,) if self.selector is None else self.members
         return tuple(f"{self.namespace}/{name}" for name in named)
 
+    @property
+    def is_optional(self) -> bool:
+        """Whether its DaemonSets are needed only on the nodes that they run on."""
+        return self.selector is not None or self.require == "WhereItRuns"
+
     def __str__(self) -> str:
         return self.key if self.selector is None else f"{self.namespace}/{{{self.selector}}}"
 
@@ -64,6 +69,14 @@ class ReadyPods(Signal, frozen=True):
     @cached_property
     def watched_daemon_sets(self) -> tuple[str, ...]:
         return tuple(key for each in self.required for key in each.keys)
+
+    @property
+    def terms(self) -> object:
+        return sorted((str(each), each.require == "WhereItRuns") for each in self.required)
+
+    @property
+    def optional_agents(self) -> list[str]:
+        return [key for each in self.required if each.is_optional for key in each.keys]
 
     def faults(self, rule: RuleFacts) -> Iterator[Fault]:
         field = "spec.daemonSets"
@@ -127,25 +140,29 @@ def _pods(key: str, node: Node, seen: Observations) -> tuple[Pod, ...]:
     return seen.pods[key].on(node.name) if key in seen.pods else ()
 
 
-def _needed(listing: Listing, node: Node, seen: Observations) -> Sequence[str]:
-    if listing.selector is None and listing.require != "WhereItRuns":
+def _needed(
+    listing: Listing, node: Node, seen: Observations, stale: Container[str] = ()
+) -> Sequence[str]:
+    if not listing.is_optional:
         return listing.keys
+    if later := [gate for gate in node.taints if gate in stale]:
+        node = node.without_taint(*later)
     return [
         key
         for key in listing.keys
-        if any(pod.ready for pod in _pods(key, node, seen))
+        if _pods(key, node, seen)
         or key not in seen.daemon_sets
         or seen.daemon_sets[key].targets(node)
     ]
 
 
 def _read(listing: Listing, node: Node, seen: Observations, stale: Container[str]) -> Reading:
-    if needed := _needed(listing, node, seen):
-        return all_of([_read_one(key, node, seen, stale) for key in needed])
-    if listing.require != "WhereItRuns":
+    readings = [_read_one(key, node, seen, stale) for key in _needed(listing, node, seen, stale)]
+    if not readings and listing.require != "WhereItRuns":
         return SILENCE if listing.keys else Reading(False, lacks_source=True)
-    # The label that makes it run here may be still to come.
-    return SILENCE if any(t.key in names.AWAITING_LABELS for t in node.taints.values()) else MET
+    # The label that makes one of the others run here may be still to come.
+    undecided = len(readings) < len(listing.keys) and node.awaits_labels
+    return all_of([*readings, SILENCE] if undecided else readings)
 
 
 def _read_one(key: str, node: Node, seen: Observations, stale: Container[str]) -> Reading:

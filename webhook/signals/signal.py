@@ -90,6 +90,16 @@ class Signal(Wire, frozen=True, dict=True):
         """The keys of taints that the rule's DaemonSets must not get a toleration for."""
         return ()
 
+    @property
+    def terms(self) -> object:
+        """What it asks of a node. Nodes store a hash of this, so its JSON must stay as it is."""
+        return self
+
+    @property
+    def optional_agents(self) -> Collection[str]:
+        """The DaemonSets that it waits for only where they run."""
+        return ()
+
     def faults(self, rule: RuleFacts) -> Iterable[Fault]:
         """What the CRD's schema cannot refuse by itself."""
         return ()
@@ -111,7 +121,7 @@ class Signal(Wire, frozen=True, dict=True):
         return {}
 
     def read(self, node: Node, seen: Observations, stale: Container[str]) -> Reading:
-        """The reports named in `stale` count as silence."""
+        """The reports named in `stale` count as silence, and the taints there excuse no agent."""
         raise NotImplementedError
 
     def causes(self, node: Node, seen: Observations) -> Iterable[Cause]:

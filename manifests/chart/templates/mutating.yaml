@@ -20,11 +20,14 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
     matchConditions:
-      - name: a-controller-changes-labels
+      # Either can bring an agent to the node. The taints that Kubernetes itself moves cannot.
+      - name: a-controller-changes-labels-or-lifts-a-taint
         expression: >-
           request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "readiness.name" . }}'
           && !('system:nodes' in request.userInfo.groups)
-          && object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})
+          && (object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})
+          || oldObject.spec.?taints.orValue([]).exists(t, !t.key.startsWith('node.kubernetes.io/')
+          && !(t in object.spec.?taints.orValue([]))))
   - name: daemonsets.readiness.node.x-k8s.io
     {{- include "readiness.webhook" (list . "/daemonsets") | nindent 4 }}
     failurePolicy: Ignore

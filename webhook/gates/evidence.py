@@ -1,0 +1,72 @@
+"""Which reports count towards ending a hold."""
+
+import math
+
+from webhook.gates.subject import Subject
+from webhook.objects.states import Evidence, Stale
+from webhook.rules.rule import Rule
+from webhook.signals.signal import Reading
+
+KUBELET_SECONDS = 30
+"""By this long after it is up, a kubelet has corrected the status of every pod on its node."""
+
+
+def all_reports(rule: Rule, subject: Subject) -> Stale:
+    found: dict[str, str] = {}
+    for signal in rule.deciding_signals:
+        found.update(signal.evidence(subject.node, subject.seen))
+    return frozendict(found)
+
+
+def from_before_the_node(rule: Rule, subject: Subject) -> Stale:
+    found: dict[str, str] = {}
+    for signal in rule.deciding_signals:
+        found.update(signal.leftovers(subject.node, subject.seen))
+    return frozendict(found)
+
+
+def from_before_the_boot(rule: Rule, subject: Subject) -> Stale:
+    """Only a condition says when it was reported."""
+    conditions, booted_by = subject.node.conditions, subject.node.booted_by
+    return frozendict(
+        (name, token)
+        for name, token in all_reports(rule, subject).items()
+        if not (name in conditions and conditions.reported_at(name) >= booted_by)
+    )
+
+
+def weigh(rule: Rule, subject: Subject, known: Evidence) -> tuple[Reading, Evidence]:
+    """What the signals say without the reports that do not count, and what is known after that."""
+    node = subject.node
+    stale, stale_since = _still_stale(rule, subject, known) if known.stale else (known.stale, None)
+    first_taints, ignored = None, list(stale)
+    if rule.optional_agents and not node.awaits_labels:
+        first_taints = node.lasting_taints if known.first_taints is None else known.first_taints
+        ignored += [gate for gate in node.lasting_taints if gate not in first_taints]
+    reading, faults = rule.read(node, subject.seen, ignored), known.faults
+    if hideable := rule.conditions.with_defaults.intersection(reading.reports):
+        faults = tuple(sorted(hideable.union(faults)))
+    if reading.met and faults and not set(faults).isdisjoint(reading.assumed):
+        reading = Reading(False, assumed=reading.assumed, changes_at=reading.changes_at)
+    must_last = reading.met and stable_seconds(rule, reading)
+    met_since = (known.met_since or math.ceil(subject.now)) if must_last else None
+    return reading, Evidence(stale, stale_since, faults, first_taints, met_since)
+
+
+def stable_seconds(rule: Rule, reading: Reading) -> int:
+    return max(rule.spec.stable_seconds, reading.min_stable)
+
+
+def _still_stale(rule: Rule, subject: Subject, known: Evidence) -> tuple[Stale, int | None]:
+    """What has been neither reported again nor corrected, and since when the kubelet is up."""
+    node, now = subject.node, subject.now
+    up_since = (known.stale_since or math.ceil(now)) if node.ready else None
+    corrected = up_since is not None and now >= up_since + KUBELET_SECONDS
+    stale = frozendict(
+        (name, token)
+        for signal in rule.deciding_signals
+        if not (corrected and signal.corrected_by_kubelet)
+        for name, token in signal.evidence(node, subject.seen).items()
+        if known.stale.get(name) == token
+    )
+    return stale, up_since if stale else None

@@ -1,0 +1,80 @@
+"""Every move between the four states of a gate. docs/architecture.md draws them.
+
+`advance` first notes any check that has fallen due, as a debt. It then settles the state, in which
+the first case that fits is taken. `Situation` answers the questions that the cases ask.
+"""
+
+import math
+
+from msgspec.structs import replace
+
+from webhook.gates.situation import Situation
+from webhook.gates.verdict import Reason
+from webhook.objects.states import OPEN, GateState, Grace, Held, HoldCause, Open, Owed
+
+
+def advance(state: GateState, here: Situation) -> tuple[GateState, Reason]:
+    match state:
+        case _ if here.reimaged:
+            state = Owed(here.after_reboot(here.new_hold(HoldCause.JOINING)))
+        case Open() | Grace() if here.joins(state):
+            state = Owed(here.new_hold(HoldCause.JOINING))
+        case Open() | Grace() if here.rebooted and here.is_rechecked(state):
+            state = Owed(here.after_reboot(here.new_hold(HoldCause.RECHECK)))
+        case Owed(hold) | Held(hold) if here.rebooted:
+            state = replace(state, hold=here.after_reboot(hold))
+    if here.upstream_fault and not isinstance(state, Held):
+        hold = state.hold if isinstance(state, Owed) else here.new_hold(HoldCause.RECHECK)
+        state = Owed(replace(hold, place=here.upstream_fault), must_close=True)
+    return _settled(state, here)
+
+
+def _settled(state: GateState, here: Situation) -> tuple[GateState, Reason]:
+    state = here.weighed(state)
+    match state:
+        case _ if here.is_marked(state):
+            return OPEN, Reason.MARKED
+
+        case Open(released) if released is not None and (here.waived or not here.met):
+            return state, Reason.RELEASED
+        case Open() | Grace() if here.met:
+            return OPEN, Reason.MET
+        case Open() | Grace() if here.found_taint:
+            return _settled(Owed(here.new_fault(int(here.now))), here)
+        case _ if here.is_skipped(state):
+            return OPEN, Reason.SKIPPED
+        case Open() | Grace() if here.lacks_source:
+            # The pods of a DaemonSet that appears later get a whole grace period.
+            return OPEN, Reason.MISSING_DAEMONSET
+        case Open() | Grace() if here.spared_as_not_ready:
+            return state, Reason.NOT_READY
+        case Open():
+            return _settled(Grace(math.ceil(here.now)), here)
+        case Grace(since) if here.now < here.grace_ends(since):
+            return state, Reason.GRACE_PERIOD
+        case Grace(since, never_checked):
+            hold = here.new_hold(HoldCause.JOINING) if never_checked else here.new_fault(since)
+            return _settled(Owed(hold), here)
+
+        case Owed(hold) | Held(hold) if here.waived:
+            return state if isinstance(state, Owed) else Owed(hold), here.waived
+        case Owed(hold) if (place := here.place_without_asking(hold)) is not None:
+            return _settled(Held(here.begun(state, place)), here)
+        case Owed(hold, must_close=False) if here.met:
+            # A working node that meets the rule is not taken out merely to wait.
+            if delay := here.delay(state):
+                return state, delay
+            return OPEN, Reason.MET
+        case Owed(hold):
+            if obstacle := here.obstacle(hold):
+                return state, obstacle
+            return _settled(Held(here.begun(state, here.gate)), here)
+
+        case Held(hold) if here.met and not here.delay(state):
+            return OPEN, Reason.MET
+        case Held(hold) if here.is_released(hold):
+            return Open(hold.evidence.stale), Reason.RELEASED
+        case Held(hold) if here.needs_leave_to_evict(hold):
+            return _settled(Owed(hold), here)
+        case Held():
+            return state, here.delay(state) or Reason.UNMET
