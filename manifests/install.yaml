@@ -391,8 +391,8 @@ spec:
                   maximum: 2147483647
                 recheckAfter:
                   description: >-
-                    What closes the gate again. Reboot is a new boot ID, and Recovery is an upstream
-                    gate taking the node out of service. If unset, Reboot, but nothing for a rule
+                    What closes the gate again. Reboot is a new boot ID, and Recovery is a fault at
+                    an upstream gate. If unset, Reboot, but nothing for a rule
                     with conditions or with a test on its go signal.
                   type: array
                   maxItems: 2
@@ -428,8 +428,8 @@ spec:
                 maxDisrupted:
                   description: >-
                     How many nodes the rule may have out of service at once, as a number or a
-                    percentage, rounded up. If unset, 25% for all rules together, and one at a time
-                    of the nodes that report nothing.
+                    percentage, rounded up. If unset, such rules together keep 75% of each one's
+                    Ready nodes in service, and hold one at a time of the nodes that report nothing.
                   x-kubernetes-int-or-string: true
                 cordon:
                   description: Also cordon a node when taking it out of service.

@@ -151,6 +151,11 @@ class Cluster:
     async def report(self, name="n", **conditions):
         await self.kubelets.report(name, conditions)
 
+    async def machine_reports(self, name="n", **info):
+        """Its bootID or its machineID."""
+        path = f"{paths.of(paths.NODES, name)}/status"
+        await self.client.patch(path, {"status": {"nodeInfo": info}}, STRATEGIC)
+
     async def node(self, name="n"):
         return await self.client.get(paths.of(paths.NODES, name))
 

@@ -11,7 +11,6 @@ from tests.builders import POOL, bootstrap_doc, daemon_set_doc, rule_doc
 from tests.e2e.backstop import until_armed
 from tests.e2e.harness import eventually, short_gates
 from webhook.cluster import paths
-from webhook.cluster.client import STRATEGIC
 from webhook.objects import names
 from webhook.objects.wire import seconds_of
 
@@ -20,11 +19,6 @@ WHERE_IT_RUNS = {
     "daemonSets": [{"namespace": "agents", "name": "x", "require": "WhereItRuns"}],
 }
 CLUSTER_API = "node.cluster.x-k8s.io/uninitialized"
-
-
-async def machine_reports(cluster, name="n", **info):
-    path = f"{paths.of(paths.NODES, name)}/status"
-    await cluster.client.patch(path, {"status": {"nodeInfo": info}}, STRATEGIC)
 
 
 async def as_json(cluster, *arguments):
@@ -77,11 +71,11 @@ async def test_a_sick_node_stays_held_and_cordoned_through_a_reboot_and_its_dead
     lenient = {"onDeadline": "Release", "deadlineSeconds": 1, "recheckAfter": ["Reboot"]}
     await cluster.given(rule_doc("a", cordon=True, **lenient))
     await cluster.join(a="True")
-    await machine_reports(cluster, bootID="1")
+    await cluster.machine_reports(bootID="1")
     await cluster.report(a="False")
     await cluster.held_by("a")
     for boot, ready in (("1", "Unknown"), ("2", "True")):
-        await machine_reports(cluster, bootID=boot)
+        await cluster.machine_reports(bootID=boot)
         await cluster.report(Ready=ready)
         await cluster.settle()
     await cluster.counts("a", overdue=1)
@@ -93,13 +87,13 @@ async def test_a_report_that_came_once_while_we_were_down_over_a_reboot_counts(c
     await cluster.given(rule_doc("a", recheckAfter=["Reboot"]))
     for name in ("reported", "silent"):
         await cluster.join(name, a="True")
-        await machine_reports(cluster, name, bootID="1")
+        await cluster.machine_reports(name, bootID="1")
     await until_armed(cluster.client)
     await cluster.settle()
     await cluster.stop()
     await cluster.age()
     for name in ("reported", "silent"):
-        await machine_reports(cluster, name, bootID="2")
+        await cluster.machine_reports(name, bootID="2")
         await cluster.report(name, Ready="True")
     await cluster.report("reported", a="True")
     await cluster.start()
@@ -111,9 +105,9 @@ async def test_a_report_that_came_once_while_we_were_down_over_a_reboot_counts(c
 async def test_a_reimaged_machine_joins(cluster):
     await cluster.given(bootstrap_doc("a"))
     await cluster.join(a="True")
-    await machine_reports(cluster, machineID="old")
+    await cluster.machine_reports(machineID="old")
     await eventually(lambda: marks(cluster), 1)
-    await machine_reports(cluster, machineID="new")
+    await cluster.machine_reports(machineID="new")
     await cluster.report(a="False")
     await cluster.held_by("a")
     (row,) = (await as_json(cluster, "explain", "n"))["gates"]

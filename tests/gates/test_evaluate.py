@@ -134,6 +134,12 @@ def test_the_grace_period_runs_from_when_we_saw_the_change():
     assert outcome(rules, sick, seen=observed(NOW + 30), previous=first)[0] == "Active"
 
 
+def test_a_grace_period_that_was_too_short_to_be_recorded_does_not_begin_again():
+    rules, sick = graph(rule("b", gracePeriodSeconds=1)), node(age=OLD, b="False")
+    planned = verdicts_of(rules, sick, observed(NOW + 1), verdicts_of(rules, sick))
+    assert outcome(rules, sick, seen=observed(NOW + 1), previous=planned)[0] == "Active"
+
+
 def test_the_record_carries_a_grace_period_to_the_next_leader_and_a_reporters_clock_does_not():
     stamped = {"type": "b", "status": "False", "lastTransitionTime": timestamp(NOW - 100)}
     sick = structs.replace(

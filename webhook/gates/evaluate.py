@@ -51,8 +51,8 @@ def evaluate(
                 lacks, bool(before & unready), bool(before & held), out_at, fault_at
             )
         state = node.record.state(gate)
-        if gate in previous and state == OPEN and (since := unmet_since(previous[gate].gate_state)):
-            state = Grace(since)
+        if gate in previous and state == OPEN:
+            state = _unrecorded(previous[gate])
         waived = Reason.SUSPENDED if rule.spec.suspend else Reason.EXEMPT if exempt else None
         here = Situation(checked_by, waived, subject, upstream)
         verdict = verdicts[gate] = _verdict(rule, node, here, *advance(state, here))
@@ -73,6 +73,13 @@ def unmet_since(state: GateState) -> int | None:
     if isinstance(state, Owed) and state.hold.cause in FAULTS:
         return state.hold.since
     return state.since if isinstance(state, Grace) else None
+
+
+def _unrecorded(previous: Verdict) -> GateState:
+    """The grace period that a verdict was in or past, whose write has not been made."""
+    if previous.hold and previous.hold.cause in FAULTS:
+        return Grace(previous.hold.since - previous.checked_by.grace)
+    return Grace(since) if (since := unmet_since(previous.gate_state)) else OPEN
 
 
 def _verdict(rule: Rule, node: Node, here: Situation, state: GateState, reason: Reason) -> Verdict:
