@@ -98,11 +98,11 @@ async def test_after_an_expiry_listeners_hear_only_of_what_changed(nodes, proxy)
 
 
 async def test_a_watch_that_fails_resumes_where_it_was_without_a_new_list(nodes, proxy):
-    failures, lists = [failure(500), failure(503)], []
+    failures, limits = [failure(500), failure(503)], []
 
     async def fail_watches(request):
         if not is_watch(request, "/nodes"):
-            return lists.append(request)
+            return limits.append(request.query["limit"])
         return failures.pop() if failures else None
 
     proxy.intercept = fail_watches
@@ -110,7 +110,7 @@ async def test_a_watch_that_fails_resumes_where_it_was_without_a_new_list(nodes,
     await nodes.add("brief")
     await nodes.delete("brief")
     await eventually(lambda: nodes.told, [(None, "brief"), ("brief", None)])
-    assert (failures, len(lists)) == ([], 1)
+    assert (failures, limits) == ([], ["250", "1", "1"])
 
 
 @pytest.mark.parametrize(("all_at_once", "halfway"), [(False, ["a", "b"]), (True, [])])

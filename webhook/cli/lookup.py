@@ -1,5 +1,7 @@
 """Finding the node or the rule that a command names."""
 
+import asyncio
+
 import click
 
 from webhook.cli.options import Command, Failure
@@ -63,13 +65,12 @@ def complete_rules(context: click.Context, _: click.Parameter, typed: str) -> li
 
 def _names(path: str, context: click.Context, typed: str) -> list[str]:
     async def read(client: Client) -> list[str]:
-        listed = await client.get(
-            path, headers={"Accept": METADATA_LIST}, timeout=_COMPLETION_SECONDS
-        )
+        async with asyncio.timeout(_COMPLETION_SECONDS):
+            listed = await client.get(path, headers={"Accept": METADATA_LIST})
         return [each["metadata"]["name"] for each in listed["items"] or ()]
 
     try:
         found = on_cluster(context.params.get("kubeconfig"), context.params.get("context"), read)
-    except Failure:
+    except Failure, TimeoutError:
         return []
     return [name for name in found if name.startswith(typed)]

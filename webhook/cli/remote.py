@@ -12,10 +12,13 @@ from webhook.cluster.errors import ApiError
 from webhook.cluster.kubeconfig import Target, choose
 from webhook.messages.wording import printable
 
+_RETRIES = 10
+"""As many as kubectl makes when the API server tells it to wait."""
 _ADVICE = {
     401: "The cluster does not accept your credentials. Log in again.",
     403: "Ask a cluster administrator for that permission.",
     404: "Is node-readiness-webhook installed in this cluster?",
+    429: "The API server is overloaded. Try again later.",
 }
 
 
@@ -30,9 +33,11 @@ def find_target(kubeconfig: str | None, context: str | None) -> Target:
         return choose(kubeconfig, context)
 
 
-def on_target[T](target: Target, job: Callable[[Client], Awaitable[T]]) -> T:
+def on_target[T](
+    target: Target, job: Callable[[Client], Awaitable[T]], retries: int = _RETRIES
+) -> T:
     async def connected() -> T:
-        async with connect_to(target) as client:
+        async with connect_to(target, retries) as client:
             return await job(client)
 
     with _advised():

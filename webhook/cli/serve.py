@@ -11,7 +11,7 @@ from webhook.admission.listener import Listener
 from webhook.admission.tls import Tls
 from webhook.cli.logs import log_as_json
 from webhook.cli.options import Failure, cluster_options, namespace_option
-from webhook.cli.remote import on_cluster
+from webhook.cli.remote import find_target, on_target
 from webhook.cluster.caches import Caches
 from webhook.cluster.certificates import CertificateKeeper
 from webhook.cluster.client import Client
@@ -49,9 +49,9 @@ def serve(
 ) -> None:
     """Run the webhooks, and the reconciler while this replica leads."""
     log_as_json()
-    on_cluster(
-        kubeconfig, context, partial(_serve, host, port, health_port, cert_dir, pod_name, namespace)
-    )
+    job = partial(_serve, host, port, health_port, cert_dir, pod_name, namespace)
+    # The queues do their own retrying, as a write that has waited must be decided again.
+    on_target(find_target(kubeconfig, context), job, retries=0)
 
 
 async def _serve(
@@ -73,6 +73,8 @@ async def _serve(
             return "shutting down"
         if not filled.is_set():
             return "filling the caches"
+        if client.history.outdated:
+            return "filling the caches again, as etcd may have been restored"
         return None if webhooks.started else "waiting for a certificate that is trusted"
 
     hosts = host.split(",")

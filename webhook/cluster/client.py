@@ -15,7 +15,8 @@ from kubernetes.aio.client.rest import RESTClientObject
 from multidict import CIMultiDict
 
 from webhook.cluster.clock import Clock
-from webhook.cluster.errors import ApiError
+from webhook.cluster.errors import ApiError, backoff
+from webhook.cluster.history import History
 from webhook.cluster.kubeconfig import Target, choose, explained
 from webhook.cluster.proxy import proxy_for
 from webhook.objects.names import APP
@@ -47,7 +48,8 @@ class Page(Wire, frozen=True):
 
 
 class Client:
-    def __init__(self, configuration: Configuration, target: Target) -> None:
+    def __init__(self, configuration: Configuration, target: Target, retries: int) -> None:
+        """`retries` is how often a request is sent again after a 429."""
         # A watch keeps its connection, and the callers bound their own concurrency.
         configuration.connection_pool_maxsize = 0
         # Python's default refuses the CAs of some older clusters, which kubectl accepts.
@@ -61,9 +63,9 @@ class Client:
         configuration.proxy = configuration.proxy or proxy_for(configuration.host, os.environ)
         if configuration.proxy and not configuration.proxy.startswith(("http://", "https://")):
             raise ValueError("its proxy is neither http:// nor https://, and no other kind works")
-        self._configuration, self._target = configuration, target
+        self._configuration, self._target, self._retries = configuration, target, retries
         self._renewing = asyncio.Lock()
-        self.clock = Clock()
+        self.clock, self.history = Clock(), History()
         self._rest = RESTClientObject(configuration)
 
     @asynccontextmanager
@@ -108,8 +110,17 @@ class Client:
                 await self._target.load(self._configuration)
 
     async def request(self, method: str, path: str, body: Any = None, **options: Any) -> bytes:
-        async with self.open(method, path, body, **options) as response:
-            return await response.read()
+        failures = 0
+        while True:
+            try:
+                async with self.open(method, path, body, **options) as response:
+                    return await response.read()
+            except ApiError as error:
+                # A 429 comes before the request has had any effect, so a write is safe to repeat.
+                if error.status != 429 or failures == self._retries:
+                    raise
+                await asyncio.sleep(backoff(failures, error))
+                failures += 1
 
     async def get(self, path: str, **options: Any) -> Json:
         return msgspec.json.decode(await self.request("GET", path, **options), type=Json)
@@ -164,10 +175,10 @@ def connect(
 
 
 @asynccontextmanager
-async def connect_to(target: Target) -> AsyncIterator[Client]:
+async def connect_to(target: Target, retries: int = 0) -> AsyncIterator[Client]:
     await target.load(configuration := Configuration())
     with explained(target.source):
-        client = Client(configuration, target)
+        client = Client(configuration, target, retries)
     try:
         yield client
     finally:

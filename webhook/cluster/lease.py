@@ -2,6 +2,9 @@
 
 It is ours because the leader must be able to ask, before each write, whether its term still
 holds, and because a watch lets a follower take a released Lease at once.
+
+The Lease also counts its renewals. Every replica reads it from etcd every second or two, and so
+sees the count fall after a restore, however far etcd's revision has moved on since.
 """
 
 import asyncio
@@ -29,6 +32,7 @@ _TERM_SECONDS = 9
 """The leader stops writing this long after its last renewal, well before another may start."""
 _RENEW_SECONDS = 2
 _POD = "pod/"
+_RENEWALS = "readiness.k8s.io/renewals"
 
 
 def live_holder(lease: Json | None, now: float) -> str | None:
@@ -38,6 +42,11 @@ def live_holder(lease: Json | None, now: float) -> str | None:
         return None
     age = now - datetime.fromisoformat(renewed).timestamp()
     return str(holder) if age < (dig(lease, "spec", "leaseDurationSeconds") or 0) else None
+
+
+def _renewals(lease: Json | None) -> int:
+    count = dig(lease, "metadata", "annotations", _RENEWALS) or ""
+    return int(count) if count.isdecimal() else 0
 
 
 class Election:
@@ -60,14 +69,21 @@ class Election:
         watch = Watch(self._client, self._leases, Unstructured.decode, named(APP))
         watch.listeners.append(self._lease_changed)
         watch.start()
+        self._client.history.listeners.add(self._start_over)
         try:
             while True:
                 while not await self._try_to_hold():
                     await self._pause(_RENEW_SECONDS / 2)
                 await self._serve_term(lead)
         finally:
+            self._client.history.listeners.discard(self._start_over)
             watch.stop()
             await self._release()
+
+    def _start_over(self) -> None:
+        """The term ends, as its counts and its plans come from what may never have happened."""
+        self._term_ends, self._seen = 0, None
+        self._vacated.set()
 
     async def _serve_term(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
         log.info("leading", extra={"identity": self._identity})
@@ -122,6 +138,10 @@ class Election:
         try:
             async with asyncio.timeout(_RENEW_SECONDS * 1.5):
                 lease = await self._client.find(f"{self._leases}/{APP}")
+                if _renewals(lease) < _renewals(self._seen):
+                    self._client.history.went_back("the Lease is older than it was, or is gone")
+                if self._client.history.outdated:
+                    return False
                 if lease != self._seen:
                     self._seen, self._seen_at = lease, time.monotonic()
                 holder = dig(lease, "spec", "holderIdentity")
@@ -129,13 +149,13 @@ class Election:
                 if holder and not (self._holds(lease) or lapsed or await self._has_ended(holder)):
                     self._term_ends = 0
                     return False
-                await self._client.save(self._leases, self._claim(lease))
+                self._seen = await self._client.save(self._leases, self._claim(lease))
         except (ApiError, TimeoutError) as error:
             if not (isinstance(error, ApiError) and error.conflict):
                 log.warning("cannot write the Lease: %s", str(error) or "timed out")
                 await asyncio.sleep(backoff(0, error))
             return False
-        if self.leads() or not renewing:
+        if self.leads() or (not renewing and not self._client.history.outdated):
             self._term_ends = began + _TERM_SECONDS
         return self.leads()
 
@@ -152,7 +172,9 @@ class Election:
             "leaseDurationSeconds": DURATION_SECONDS,
             "renewTime": now,
         }
-        return {"metadata": dig(lease, "metadata") or {"name": APP}, "spec": spec}
+        metadata = dig(lease, "metadata") or {"name": APP}
+        annotations = metadata.get("annotations", {}) | {_RENEWALS: str(_renewals(lease) + 1)}
+        return {"metadata": metadata | {"annotations": annotations}, "spec": spec}
 
     async def _release(self) -> None:
         self._term_ends = 0

@@ -108,7 +108,8 @@ class Reservations:
         for item in msgspec.json.decode(raw, type=Page).items or ():
             meta = msgspec.json.decode(item, type=PartialMetadata).metadata
             cached = self._cache.items.get(meta.name)
-            if cached and cached.is_at(meta):
+            # A cached version can be from before a restore, and must never become the floor.
+            if cached and cached.is_at(meta) and int(cached.version) <= int(meta.resource_version):
                 rules[meta.name] = cached
             else:
                 outdated.append(self._client.find(paths.of(paths.RULES, meta.name)))

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from webhook import metrics
-from webhook.cluster.client import Client, Params
+from webhook.cluster.client import METADATA_LIST, Client, Page, Params
 from webhook.cluster.errors import ApiError, Status, backoff
 from webhook.objects.wire import Json, Meta, Wire
 
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _WATCH_SECONDS = 15
 _SLACK_SECONDS = 5
 _ITEMS_BETWEEN_YIELDS = 16
+_BY_NAME = "metadata.name="
 
 
 class Keyed(Protocol):
@@ -61,7 +62,7 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 
 
 def named(name: str) -> Params:
-    return {"fieldSelector": f"metadata.name={name}"}
+    return {"fieldSelector": _BY_NAME + name}
 
 
 class Watch[T: Keyed]:
@@ -94,7 +95,9 @@ class Watch[T: Keyed]:
 
     def start(self) -> None:
         """List and then watch, dropping any watch that is under way."""
-        self.stop()
+        if self._task:
+            self._task.cancel()
+        self._client.history.listeners.add(self._start_over)
         self._version = ""
         self._listed.clear()
         self._task = asyncio.create_task(self._run())
@@ -106,6 +109,13 @@ class Watch[T: Keyed]:
             self._task.cancel()
             metrics.cache_objects.remove(self.collection)
             metrics.cache_version.remove(self.collection)
+        self._client.history.listeners.discard(self._start_over)
+        self._client.history.outdated.discard(self)
+
+    def _start_over(self) -> None:
+        if self.filled.is_set():
+            self._client.history.outdated.add(self)
+        self.start()
 
     async def catch_up(self) -> None:
         """Return once the cache is no older than this call."""
@@ -126,13 +136,16 @@ class Watch[T: Keyed]:
         return next(iter(self.items.values()), None)
 
     async def _run(self) -> None:
-        failures = 0
+        failures, version = 0, ""
         clock = asyncio.get_running_loop().time
         while True:
             began = clock()
             try:
                 if self.listing:
                     await self._list()
+                elif (failures or self._version == version) and await self._is_ahead():
+                    self._client.history.went_back(f"{self._path} is not yet at {self._version}")
+                    return
                 version = self._version
                 await self._watch()
                 # In a burst, the API server ends a watch as soon as it falls a little behind.
@@ -141,7 +154,7 @@ class Watch[T: Keyed]:
                     continue
                 pause = backoff(failures, ceiling=2)
             except Exception as error:
-                # 410: our version is too old. 504: it is too new, as after a restore of etcd.
+                # 410: our version is too old. 504: it is too new for this API server.
                 if not isinstance(error, ApiError) or error.status in (410, 504):
                     self._version = ""
                 unexpected = not isinstance(error, ApiError)
@@ -150,6 +163,17 @@ class Watch[T: Keyed]:
                 pause = backoff(failures, error, ceiling=5)
             failures += 1
             await asyncio.sleep(pause)
+
+    async def _is_ahead(self) -> bool:
+        """Whether we have a version that etcd has not reached. This reads one object's metadata.
+
+        A selector could make the API server read them all, but our rights may be for one name.
+        """
+        by_name = {key: value for key, value in self.params.items() if value.startswith(_BY_NAME)}
+        raw = await self._client.request(
+            "GET", self._path, params={**by_name, "limit": "1"}, headers={"Accept": METADATA_LIST}
+        )
+        return int(msgspec.json.decode(raw, type=Page).metadata.resource_version) < self.version
 
     async def _list(self) -> None:
         unseen = set(self.items)
@@ -166,6 +190,7 @@ class Watch[T: Keyed]:
         for key in unseen:
             self._drop(key)
         self._version = page.metadata.resource_version
+        self._client.history.outdated.discard(self)
         self.filled.set()
         self._listed.set()
 
@@ -215,6 +240,9 @@ class Watch[T: Keyed]:
             return None
 
     def _put(self, item: T) -> None:
+        if self in self._client.history.outdated and self.items.get(item.key) != item:
+            # Versions and generations are given out again, so this is no later state of ours.
+            self._drop(item.key)
         old = self.items.get(item.key)
         if not self._keep(item):
             self._drop(item.key)

@@ -45,7 +45,10 @@ def node_change(client: Client, known: Node, change: Callable[[Node], Node]) -> 
 
 
 async def with_retries(job: Job) -> None:
-    """An object that is gone needs no write, so a 404 counts as success."""
+    """An object that is gone needs no write, so a 404 counts as success.
+
+    A 429 gets here only once the client has given up on it.
+    """
     for attempt in range(1, _ATTEMPTS + 1):
         try:
             await job()
@@ -53,6 +56,6 @@ async def with_retries(job: Job) -> None:
         except ApiError as error:
             if error.gone:
                 return
-            if attempt == _ATTEMPTS or error.refused or error.status == 401:
+            if attempt == _ATTEMPTS or error.refused or error.status in (401, 429):
                 raise
             await asyncio.sleep(backoff(attempt - 1, error))
