@@ -1,5 +1,6 @@
 """Taints, tolerations, and the gates that they stand for."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from webhook.objects.names import AWAITING_LABELS, TAINT_PREFIXES
@@ -15,6 +16,7 @@ _PASSING_PREFIXES = (
     "ToBeDeletedByClusterAutoscaler",
 )
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 def is_ours(gate: Gate) -> bool:
@@ -57,8 +59,20 @@ class Toleration(Wire, frozen=True, gc=False):
         return (
             self.key in ("", taint.key)
             and self.effect in ("", taint.effect)
-            and (self.operator == "Exists" or self.value == taint.value)
+            and self._accepts(taint.value)
         )
+
+    def _accepts(self, value: str) -> bool:
+        match self.operator:
+            case "Exists":
+                return True
+            case "" | "Equal":
+                return value == self.value
+            case "Gt":
+                return _is_less(self.value, value)
+            case "Lt":
+                return _is_less(value, self.value)
+        return False
 
     def __str__(self) -> str:
         fields = {
@@ -68,6 +82,12 @@ class Toleration(Wire, frozen=True, gc=False):
             "effect": self.effect,
         }
         return "{" + ", ".join(f"{name}: {value}" for name, value in fields.items() if value) + "}"
+
+
+def _is_less(left: str, right: str) -> bool:
+    """Kubernetes compares only 64-bit integers that have no plus sign and no leading zero."""
+    both = _INTEGER.fullmatch(left) and _INTEGER.fullmatch(right)
+    return bool(both) and -(2**63) <= int(left) < int(right) < 2**63
 
 
 def untolerated(tolerations: Sequence[Toleration], taints: Iterable[Taint]) -> list[Gate]:
