@@ -14,7 +14,7 @@ nodeSelector:
   kubernetes.io/os: linux
 # These come before our own, which always end in a wildcard.
 tolerations: []
-# Replaces the preference for a node without another replica.
+# Replaces the preference for a node that has no other replica and is not Karpenter's.
 affinity: {}
 podAnnotations: {}
 podLabels: {}

@@ -53,6 +53,32 @@ async def test_a_new_replica_keeps_off_drained_and_dead_nodes_while_another_is_o
     await eventually(lambda: avoided(cluster), [])
 
 
+async def test_replicas_go_to_separate_nodes_that_are_not_karpenters(cluster):
+    async def placed():
+        return {each["spec"].get("nodeName") for each in (await cluster.client.get(PODS))["items"]}
+
+    for name in ("karpenter-0", "karpenter-1", "karpenter-2", "karpenter-3", "own-0", "own-1"):
+        pool = {"karpenter.sh/nodepool": "default"} if name.startswith("karpenter") else {}
+        await cluster.join(name, labels={"kubernetes.io/hostname": name, **pool})
+    # This makes our webhook write the node affinity too, which must keep the preference.
+    await cluster.kubectl("cordon", "karpenter-0")
+    await eventually(lambda: avoided(cluster), [["karpenter-0"]])
+    deployment = await cluster.client.get(paths.own(paths.DEPLOYMENTS, NAMESPACE))
+    template = deployment["spec"]["template"]
+    quotas = paths.within("/api/v1/resourcequotas", NAMESPACE)
+    # The sandbox runs no controller that would count a quota's use.
+    counted = {"status": {"hard": {"pods": "1G"}, "used": {"pods": "0"}}}
+    await cluster.client.patch(f"{quotas}/{deployment['metadata']['name']}/status", counted)
+    for name in ("first", "second"):
+        labels = template["metadata"]["labels"] | {"pod-template-hash": "1"}
+        pod = {"metadata": {"name": name, "labels": labels}, "spec": template["spec"]}
+        await cluster.client.save(PODS, pod)
+    try:
+        await eventually(placed, {"own-0", "own-1"})
+    finally:
+        await cluster.client.request("DELETE", PODS, {"gracePeriodSeconds": 0})
+
+
 async def test_both_address_families_are_served(cluster):
     port, health = map(str, free_ports(2))
     arguments = ("--port", port, "--health-port", health)

@@ -69,8 +69,15 @@ spec:
       {{- if .Values.affinity }}
       affinity: {{ toJson .Values.affinity }}
       {{- else }}
-      # This also counts a pod that is stuck terminating, and so steers clear of its dead node.
       affinity:
+        # Karpenter ignores the disruption budget of pods that tolerate every taint, and so can
+        # remove the nodes of all replicas at once.
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions: [{key: karpenter.sh/nodepool, operator: DoesNotExist}]
+        # This also counts a pod that is stuck terminating, and so steers clear of its dead node.
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
