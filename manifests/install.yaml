@@ -679,8 +679,15 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: node-readiness-webhook
-      # This also counts a pod that is stuck terminating, and so steers clear of its dead node.
       affinity:
+        # Karpenter ignores the disruption budget of pods that tolerate every taint, and so can
+        # remove the nodes of all replicas at once.
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions: [{key: karpenter.sh/nodepool, operator: DoesNotExist}]
+        # This also counts a pod that is stuck terminating, and so steers clear of its dead node.
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
@@ -1002,6 +1009,30 @@ webhooks:
           object.spec.?jobTemplate.?spec.?template.?spec.?tolerations.orValue([]).exists(t,
           t.?key.orValue('').matches('^(readiness[.]k8s[.]io/|(startup|status)-taint[.]cluster-autoscaler[.]kubernetes[.]io/|$)')
           && (request.operation == 'CREATE' || !(t in oldObject.spec.?jobTemplate.?spec.?template.?spec.?tolerations.orValue([]))))
+
+---
+# Source: node-readiness-webhook/templates/flow-schema.yaml
+# Kubernetes does this only for accounts in kube-system. Without it, an overloaded API server
+# queues the leader's renewals behind its own writes to nodes.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: node-readiness-webhook
+  labels:
+    app.kubernetes.io/name: node-readiness-webhook
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 200
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {namespace: readiness-system, name: node-readiness-webhook}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          namespaces: [readiness-system]
+          verbs: [get, create, update, patch]
 
 ---
 # Source: node-readiness-webhook/templates/backstop.yaml
