@@ -123,6 +123,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("[" * 100_000, "nest"),
         ("[" * 300 + "]" * 300, "limit of 200 levels"),
         ('{"a":' * 500 + "1" + "}" * 500, "limit of 200 levels"),
+        ("- a\n" * 600_000, ":500000: not valid YAML: one object is past the limit of 500,000"),
+        ("kind: List\nitems: [" + "{}," * 600_000 + "]", "limit of 500,000 values"),
         (BOMB, "aliases expand past the limit"),
     ],
     ids=lambda value: str(value)[:20],
@@ -131,6 +133,13 @@ def test_broken_input_gets_one_message_and_exit_2(run, content, words):
     result = run("check", "-f", "-", stdin=content)
     assert (result.exit_code, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
     assert words in result.stderr
+
+
+def test_each_object_has_its_own_limit_on_values(run, monkeypatch):
+    many = [rule_doc(f"r{n}") for n in range(100)]
+    monkeypatch.setattr(kubectl_yaml, "MAX_OBJECT_VALUES", 2000)
+    for text in (yaml.safe_dump(AS_LIST | {"items": many}), yaml.safe_dump_all(many)):
+        assert "Checked 100 objects: 0 errors" in run("check", "-f", "-", stdin=text).stdout
 
 
 def test_missing_and_oversized_files_are_refused(run, tmp_path):

@@ -64,7 +64,7 @@ def read(paths: Iterable[str]) -> Iterator[Document]:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             # Quoted, so that a tab or a no-break space shows.
-            near = quoted("".join(_Decoder(data).text.split("\n")[line : line + 1]), 40)
+            near = quoted("".join(_Decoder(data).text.split("\n", line + 1)[line : line + 1]), 40)
             raise BadInput(
                 f"{name}:{line + 1}: not valid YAML: {error.problem}, at {near}."
             ) from error

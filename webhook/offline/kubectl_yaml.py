@@ -14,6 +14,9 @@ from yaml.composer import Composer
 
 MAX_DEPTH = 200
 MAX_ALIASED_VALUES = 1_000_000
+MAX_OBJECT_VALUES = 500_000
+"""Far more than fit in the 1.5 MiB that etcd stores of an object."""
+_ITEM_LEVEL = 2
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
 _WORDS: dict[str, bool | None] = {
@@ -74,7 +77,8 @@ class Reader:
 class _Loader(Composer, yaml.CBaseLoader):
     """The C parser under PyYAML's Python composer.
 
-    The C composer refuses a second anchor of the same name, which kubectl allows.
+    The C composer refuses a second anchor of the same name, which kubectl allows. It also keeps
+    a node for each value until the document ends, which takes nine times the memory for a List.
     """
 
     anchors: dict[Any, Any]
@@ -82,13 +86,16 @@ class _Loader(Composer, yaml.CBaseLoader):
     def __init__(self, text: str | bytes, aliased: int) -> None:
         yaml.CBaseLoader.__init__(self, text)
         Composer.__init__(self)
-        self.aliased, self.first_line, self._level = aliased, 0, 0
+        self.aliased, self.first_line, self._level, self._values = aliased, 0, 0, 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """The node's value. Keeping the nodes of a large List would triple the memory."""
+        """The node's value, in place of the node."""
         event: Any = self.peek_event()
         if parent is None:
-            self.first_line = event.start_mark.line + 1
+            self.first_line, self._values = event.start_mark.line + 1, 0
+        self._values += 1
+        if self._values > MAX_OBJECT_VALUES:
+            raise _problem(f"one object is past the limit of {MAX_OBJECT_VALUES:,} values", event)
         if isinstance(event, yaml.AliasEvent):
             return self._expand(self.get_event())
         self.anchors.pop(event.anchor, None)
@@ -105,6 +112,8 @@ class _Loader(Composer, yaml.CBaseLoader):
             else:
                 value = self.compose_sequence_node(None).value
             self._level -= 1
+            if self._level == _ITEM_LEVEL and isinstance(value, dict) and "metadata" in value:
+                self._values = 0  # Each object in a List has a limit of its own.
         # Set last, so that nothing can hold an alias of itself.
         if event.anchor:
             self.anchors[event.anchor] = "<<" if value is _MERGE else value
