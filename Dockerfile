@@ -10,8 +10,8 @@ COPY webhook webhook
 # pip runs from an environment of its own, so that the image carries no installer.
 RUN python3 -m venv /tmp/pip && python3 -m venv --without-pip /opt/readiness \
  && /tmp/pip/bin/pip --python /opt/readiness/bin/python install --no-cache-dir --no-compile --constraint constraints.txt .
-# This imports every command, which compiles only what is used: little of the Kubernetes client is.
-RUN /opt/readiness/bin/readiness --help
+# The image is read-only, so it is compiled now. We use none of the Kubernetes client's typed API.
+RUN python3 -m compileall -q -x '/kubernetes/(aio/)?client/(api|models)/' /opt/readiness/lib
 
 FROM ${BASE}
 COPY --from=build /opt/readiness /opt/readiness

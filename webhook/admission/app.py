@@ -1,5 +1,6 @@
 """The two Starlette apps: which path goes to which handler, and the health port."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 
@@ -53,9 +54,9 @@ def health_app(obstacle: Callable[[], str | None]) -> Starlette:
         problem = obstacle()
         return PlainTextResponse(f"{problem or 'ok'}\n", 503 if problem else 200)
 
-    def metrics(_: Request) -> Response:
-        """Not a coroutine, so Starlette runs it in a thread and reviews go on meanwhile."""
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+    async def metrics(_: Request) -> Response:
+        """In a thread, so that reviews go on. Starlette's own would first import anyio's."""
+        return Response(await asyncio.to_thread(generate_latest), media_type=CONTENT_TYPE_LATEST)
 
     return Starlette(
         routes=[Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", metrics)]

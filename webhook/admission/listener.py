@@ -6,9 +6,14 @@ import ssl
 from collections.abc import Generator
 from contextlib import contextmanager
 
-import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from webhook.lazy_imports import lazy_within
+
+# uvicorn would otherwise load its command line and what it needs to run several processes.
+with lazy_within("uvicorn"):
+    from uvicorn import Config, Server
+    from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 DRAIN_SECONDS = 5
 """After SIGTERM, keep answering while the Service's endpoints catch up, and retire connections."""
@@ -74,12 +79,12 @@ def _bound(host: str, port: int) -> socket.socket:
     return listener
 
 
-class Listener(uvicorn.Server):
+class Listener(Server):
     def __init__(
         self, app: ASGIApp, hosts: list[str], port: int, tls: ssl.SSLContext | None = None
     ):
         super().__init__(
-            uvicorn.Config(
+            Config(
                 app,
                 http=_Protocol,
                 ws="none",

@@ -2,9 +2,11 @@ import sys
 
 import click
 
-from webhook.cli import drawing
+from webhook.cli import drawing, findings
 from webhook.cli.options import REFUSED, cluster_options, files_option, output_option
+from webhook.cli.remote import on_cluster
 from webhook.cli.terminal import console, print_json
+from webhook.cluster.snapshot import read_listed
 from webhook.reports.rule_order import outline
 
 
@@ -16,16 +18,11 @@ def graph(paths: tuple[str, ...], output: str, kubeconfig: str | None, context: 
     """Draw the rules by depth, from the cluster or from files."""
     refused = []
     if paths:
-        from webhook.cli import findings
-
         bundle = findings.judge(paths, "default")
         refused = [each for each in bundle.findings if each.refuses]
         findings.show(refused, console(stderr=True))
         rules = bundle.drawable
     else:
-        from webhook.cli.remote import on_cluster
-        from webhook.cluster.snapshot import read_listed
-
         rules, _ = on_cluster(kubeconfig, context, read_listed)
     entries = outline(rules)
     if output == "json":

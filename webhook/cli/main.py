@@ -1,9 +1,10 @@
-"""The entry point. A command's module is imported only when it runs, to keep start-up short."""
+"""The entry point. Every import in a command's file is lazy, so help and completion load little."""
 
 from importlib import import_module
 
 import click
 
+from webhook.lazy_imports import lazy_within
 from webhook.objects.names import APP
 
 _COMMANDS = (
@@ -30,7 +31,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"webhook.cli.{cmd_name}"), cmd_name)
+        with lazy_within("webhook.cli"):
+            command: click.Command = getattr(import_module(f"webhook.cli.{cmd_name}"), cmd_name)
         return command
 
 
