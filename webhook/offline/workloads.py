@@ -6,7 +6,7 @@ import msgspec
 
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import Toleration
-from webhook.objects.wire import Json, dig, without_nulls
+from webhook.objects.wire import dig, without_nulls
 from webhook.objects.workloads import tolerations_of
 from webhook.offline.documents import Document, Place
 
@@ -36,16 +36,21 @@ def read_workload(document: Document, default_namespace: str) -> ReadWorkload:
         tolerations = tolerations_of(document.content)
     except msgspec.ValidationError as error:
         tolerations = str(error)
-    daemon_set = _daemon_set(document, namespace) if document.is_daemon_set else None
+    daemon_set: DaemonSet | str | None
+    try:
+        daemon_set = (
+            read_daemon_set(document, default_namespace) if document.is_daemon_set else None
+        )
+    except msgspec.ValidationError as error:
+        daemon_set = str(error)
     place, kind, name = document.place, document.kind, document.name
     return ReadWorkload(place, kind, name, namespace, bool(written), tolerations, daemon_set)
 
 
-def _daemon_set(document: Document, namespace: str) -> DaemonSet | str:
-    spec = without_nulls(document.content.get("spec") or {})
-    labels = without_nulls(dig(document.content, "metadata", "labels"))
-    metadata: Json = {"name": document.name, "namespace": namespace, "labels": labels}
-    try:
-        return msgspec.convert({"metadata": metadata, "spec": spec}, DaemonSet)
-    except msgspec.ValidationError as error:
-        return str(error)
+def read_daemon_set(document: Document, default_namespace: str) -> DaemonSet:
+    written = document.content.get("metadata")
+    metadata = {key: dig(written, key) for key in ("labels", "ownerReferences")}
+    namespace = str(dig(written, "namespace") or default_namespace)
+    metadata |= {"name": document.name, "namespace": namespace}
+    content = {"metadata": metadata, "spec": document.content.get("spec") or {}}
+    return msgspec.convert(without_nulls(content), DaemonSet)
