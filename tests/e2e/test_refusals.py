@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.builders import rule_doc
 from tests.e2e.harness import as_yaml, eventually
 from webhook.cluster import paths
 from webhook.cluster.client import MERGE, STRATEGIC, connect
@@ -51,6 +52,19 @@ async def test_a_refused_patch_reads_as_the_api_server_worded_it(plane):
         f"denied request: {WORDS}"
     )
     await eventually(lambda: refusal(plane.client, FROZEN), (403, worded))
+
+
+async def test_a_webhooks_denial_is_told_from_the_api_servers_own_refusals(cluster):
+    async def outcome(document, **options):
+        with pytest.raises(ApiError) as raised:
+            await cluster.client.save(paths.RULES, document, **options)
+        return raised.value.status, raised.value.denied
+
+    assert await outcome(rule_doc("loop", "loop")) == (403, True)
+    assert await outcome(rule_doc("a"), headers={"Impersonate-User": "nobody"}) == (403, False)
+    assert await outcome(rule_doc("a", effect="Never")) == (422, False)
+    await cluster.stop()
+    assert await outcome(rule_doc("a")) == (500, False)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
 """What every command that writes does first: name the cluster, say what it will do, and ask."""
 
+import os
 import sys
 from collections.abc import Iterable
 
 import click
 
 from webhook.cli.options import REFUSED, Command, Failure
-from webhook.cli.remote import find_target
+from webhook.cli.remote import Target, find_target
 from webhook.cli.terminal import console, text
-from webhook.cluster.kubeconfig import Target
 
 
 def consent_options(command: Command) -> Command:
@@ -22,7 +22,9 @@ def consent_options(command: Command) -> Command:
 def announced_target(kubeconfig: str | None, context: str | None) -> Target:
     """Chosen once, so that a switch of context while the question is open does not redirect us."""
     target = find_target(kubeconfig, context)
-    console().print(text((f"Using {target}", "bold")), soft_wrap=True)
+    own = f"this pod's cluster at {os.environ.get('KUBERNETES_SERVICE_HOST')}"
+    name = f'context "{target.context}" at {target.server}' if target else own
+    console().print(text((f"Using {name}", "bold")), soft_wrap=True)
     return target
 
 

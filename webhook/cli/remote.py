@@ -1,16 +1,20 @@
-"""Running a command against a cluster. Offline commands never import this."""
+"""Running a command against a cluster."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 
 import click
 import uvloop
 
 from webhook.cli.options import Failure
-from webhook.cluster.client import Client, connect_to
+from webhook.cluster import kubectl
+from webhook.cluster.client import Client, connect, connect_through, is_pods_own
 from webhook.cluster.errors import ApiError
-from webhook.cluster.kubeconfig import Target, choose
 from webhook.messages.wording import printable
+
+type Target = kubectl.Proxy | None
+"""None is the cluster of the pod that we run in. Our image has no kubectl."""
+type Job[T] = Callable[[Client], Awaitable[T]]
 
 _RETRIES = 10
 """As many as kubectl makes when the API server tells it to wait."""
@@ -22,22 +26,26 @@ _ADVICE = {
 }
 
 
-def on_cluster[T](
-    kubeconfig: str | None, context: str | None, job: Callable[[Client], Awaitable[T]]
-) -> T:
-    return on_target(find_target(kubeconfig, context), job)
+def on_cluster[T](kubeconfig: str | None, context: str | None, job: Job[T]) -> T:
+    with _reached(kubeconfig, context) as target:
+        return on_target(target, job)
 
 
 def find_target(kubeconfig: str | None, context: str | None) -> Target:
-    with _advised():
-        return choose(kubeconfig, context)
+    """It can be used until the command ends."""
+    return click.get_current_context().with_resource(_reached(kubeconfig, context))
 
 
-def on_target[T](
-    target: Target, job: Callable[[Client], Awaitable[T]], retries: int = _RETRIES
+def on_target[T](target: Target, job: Job[T]) -> T:
+    return run_connected(connect_through(target) if target else connect(), job, _RETRIES)
+
+
+def run_connected[T](
+    connection: AbstractAsyncContextManager[Client], job: Job[T], retries: int = 0
 ) -> T:
     async def connected() -> T:
-        async with connect_to(target, retries) as client:
+        async with connection as client:
+            client.retries = retries
             return await job(client)
 
     with _advised():
@@ -45,10 +53,19 @@ def on_target[T](
 
 
 @contextmanager
+def _reached(kubeconfig: str | None, context: str | None) -> Iterator[Target]:
+    if is_pods_own(kubeconfig, context):
+        yield None
+    else:
+        with _advised(), kubectl.proxy(kubeconfig, context) as proxy:
+            yield proxy
+
+
+@contextmanager
 def _advised() -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        if "denied the request" in str(error):
+        if error.denied:
             raise click.ClickException(printable(str(error))) from error
         raise Failure(f"{error}\n{_ADVICE.get(error.status, '')}".strip()) from error

@@ -11,10 +11,10 @@ from webhook.admission.listener import Listener
 from webhook.admission.tls import Tls
 from webhook.cli.logs import log_as_json
 from webhook.cli.options import Failure, cluster_options, namespace_option
-from webhook.cli.remote import find_target, on_target
+from webhook.cli.remote import run_connected
 from webhook.cluster.caches import Caches
 from webhook.cluster.certificates import CertificateKeeper
-from webhook.cluster.client import Client
+from webhook.cluster.client import Client, connect
 from webhook.cluster.lease import Election
 from webhook.reconciler.manager import reconcile
 
@@ -50,8 +50,7 @@ def serve(
     """Run the webhooks, and the reconciler while this replica leads."""
     log_as_json()
     job = partial(_serve, host, port, health_port, cert_dir, pod_name, namespace)
-    # The queues do their own retrying, as a write that has waited must be decided again.
-    on_target(find_target(kubeconfig, context), job, retries=0)
+    run_connected(connect(kubeconfig, context), job)
 
 
 async def _serve(
@@ -64,6 +63,8 @@ async def _serve(
     client: Client,
 ) -> None:
     caches, tls, election = Caches(client), Tls(), Election(client, namespace, pod_name)
+    # Naming it imports it, which must be over before any review could have to wait for that.
+    term = partial(reconcile, client, caches, election.leads)
     filled, stopping = asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -97,7 +98,7 @@ async def _serve(
         gc.freeze()
         gc.set_threshold(10_000)
         filled.set()
-        await election.run(partial(reconcile, client, caches, election.leads))
+        await election.run(term)
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(health.listen())

@@ -27,6 +27,7 @@ async def open_node(client: Client, name: str) -> None:
             await patch_node(client, node, opened, dry_run=not node.ready)
             return
         except ApiError as error:
+            # No field of the Status names the policy, and another policy is not worth waiting for.
             ours = f"ValidatingAdmissionPolicy '{names.APP}'" in str(error)
             if not (ours or error.conflict) or time.monotonic() > give_up:
                 raise

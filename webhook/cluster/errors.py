@@ -4,30 +4,44 @@ import random
 
 import msgspec
 
-from webhook.objects.wire import Wire
+from webhook.objects.wire import Json, Wire
+
+_REFUSALS = (400, 403, 422)
 
 
 class Status(Wire, frozen=True):
     code: int = 0
     message: str = ""
+    details: Json | None = None
 
 
 class ApiError(Exception):
-    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
+    def __init__(
+        self, status: int, message: str, retry_after: float = 0, denied: bool = False
+    ) -> None:
         super().__init__(message)
         self.status = status
         """The HTTP status, or 0 if there was no answer."""
         self.retry_after = retry_after
+        self.denied = denied
+        """An admission webhook said no."""
 
     @classmethod
     def parse(cls, status: int, body: bytes, retry_after: str) -> ApiError:
         try:
-            message = msgspec.json.decode(body, type=Status).message
+            told = msgspec.json.decode(body, type=Status)
         except ValueError:
             # Plain text, as from a load balancer.
-            message = " ".join(body[:500].decode("latin-1").split())
+            told = Status(message=" ".join(body[:500].decode("latin-1").split()))
         seconds = int(retry_after) if retry_after.isdecimal() else 0
-        return cls(status, message or f"HTTP {status}", seconds)
+        # The API server's own refusals have details. A webhook's is passed on with none.
+        denied = told.code in _REFUSALS and told.details is None
+        return cls(status, told.message or f"HTTP {status}", seconds, denied)
+
+    @classmethod
+    def no_cluster(cls, cause: str) -> ApiError:
+        advice = "Set KUBECONFIG, or pass --kubeconfig and --context."
+        return cls(0, f"no usable cluster: {' '.join(cause.split()).rstrip('.')}. {advice}")
 
     @property
     def gone(self) -> bool:
@@ -36,7 +50,7 @@ class ApiError(Exception):
     @property
     def refused(self) -> bool:
         """The API server understood, and said no."""
-        return self.status in (400, 403, 422)
+        return self.status in _REFUSALS
 
     @property
     def conflict(self) -> bool:

@@ -71,9 +71,9 @@ async def _webhooks(client: Client) -> Finding:
     try:
         await client.save(paths.RULES, _PROBE, params={"dryRun": "All"})
     except ApiError as error:
-        if "failed calling webhook" in str(error):
+        if error.status == 500:
             return False, f"not reachable. Check the server's pods. The API server says: {error}"
-        if "denied the request" not in str(error):
+        if not error.denied:
             raise
     return True, "reachable from the API server"
 

@@ -5,8 +5,8 @@ import json
 import os
 import sys
 
-from webhook.cluster import paths
-from webhook.cluster.client import connect
+from webhook.cluster import kubectl, paths
+from webhook.cluster.client import connect_through
 from webhook.sandbox.controlplane import Result
 
 REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
@@ -34,9 +34,9 @@ def config(plane, name, user=None, **cluster):
     }
 
 
-def write(path, document, encoding="utf-8"):
+def write(path, document):
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    with open(path, "w", encoding=encoding) as file:
+    with open(path, "w") as file:
         file.write(document if isinstance(document, str) else json.dumps(document, indent="\t"))
 
 
@@ -45,8 +45,8 @@ def use(monkeypatch, document):
     monkeypatch.setenv("KUBECONFIG", "config")
 
 
-async def start(*command):
-    return await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+async def start(*command, stdin=PIPE):
+    return await asyncio.create_subprocess_exec(*command, stdin=stdin, stdout=PIPE, stderr=PIPE)
 
 
 async def run(*command, stdin=""):
@@ -68,8 +68,9 @@ async def agreed(kubeconfig=None, context=None):
     flags = [f"--kubeconfig={kubeconfig or ''}", f"--context={context or ''}"]
     theirs = await run("kubectl", "auth", "whoami", "-o", "json", *flags)
     assert theirs.code == 0, theirs.err
-    async with connect(kubeconfig, context) as client:
-        ours = await who(client)
+    with kubectl.proxy(kubeconfig, context) as proxy:
+        async with connect_through(proxy) as client:
+            ours = await who(client)
     assert ours == json.loads(theirs.out)["status"]["userInfo"]
     return ours
 

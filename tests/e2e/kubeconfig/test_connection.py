@@ -1,88 +1,59 @@
-"""We check the server's name and use proxies as kubectl does."""
+"""The kubectl that a command starts is ours alone, and ends with the command."""
 
-import asyncio
+import json
+import signal
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
-from tests.e2e.kubeconfig.helpers import (
-    agreed,
-    config,
-    readiness,
-    token,
-    use,
-    who,
-)
-from webhook.cluster.client import connect
-from webhook.cluster.errors import ApiError
+from tests.e2e.harness import eventually
+from tests.e2e.kubeconfig.helpers import config, readiness, start, token, use
+from tests.e2e.proxy import FaultProxy, failure
+from webhook.sandbox.processes import free_ports
 
 
-async def test_tls_server_name_is_the_name_that_is_checked(staging, monkeypatch):
-    """The API server's certificate names 127.0.0.1 alone."""
-    by_name = f"https://localhost:{staging.port}"
-    use(monkeypatch, config(staging, "c", server=by_name, **{"tls-server-name": "127.0.0.1"}))
-    assert (await agreed())["username"] == "c"
-    use(monkeypatch, config(staging, "c", server=by_name))
-    with pytest.raises(ApiError, match="certificate is not valid for 'localhost'"):
-        async with connect() as client:
-            await who(client)
+def processes_naming(folder):
+    found = []
+    for each in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            found += [each.parent.name] * (bytes(folder) in each.read_bytes())
+    return found
 
 
-@pytest.fixture
-async def tunnel(staging):
-    """A proxy's URL, and the requests that it got. Every tunnel leads to `staging`."""
-
-    async def copy(reader, writer):
-        try:
-            while data := await reader.read(2**16):
-                writer.write(data)
-        finally:
-            writer.close()
-
-    async def handle(reader, writer):
-        requests.append((await reader.readuntil(b"\r\n\r\n")).decode())
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", staging.port)
-        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        await asyncio.gather(
-            copy(reader, far_writer), copy(far_reader, writer), return_exceptions=True
-        )
-
-    requests = []
-    async with await asyncio.start_server(handle, "127.0.0.1", 0) as listener:
-        yield f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}", requests
+@pytest.mark.parametrize("end", [None, signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+async def test_the_socket_is_private_and_nothing_is_left_behind(staging, monkeypatch, end):
+    use(monkeypatch, config(staging, "c", {"token": token(staging)}))
+    with tempfile.TemporaryDirectory() as temporary:
+        monkeypatch.setenv("TMPDIR", temporary)
+        child = await start(sys.executable, "-m", "webhook", "cleanup")
+        await child.stderr.readuntil(b"Go ahead?")
+        (folder,) = Path(temporary).iterdir()
+        assert (folder.stat().st_mode & 0o777, (folder / "proxy").is_socket()) == (0o700, True)
+        assert len(processes_naming(folder)) == 2
+        if end:
+            child.send_signal(end)
+        await child.communicate(b"" if end else b"n\n")
+        await eventually(lambda: (processes_naming(folder), folder.exists()), ([], False))
 
 
-async def test_proxy_url_is_used_whatever_no_proxy_says(staging, tunnel, monkeypatch):
-    url, requests = tunnel
-    monkeypatch.setenv("NO_PROXY", "*")
-    use(monkeypatch, config(staging, "c", **{"proxy-url": url.replace("//", "//ada:secret@")}))
-    await agreed()
-    assert all("Proxy-Authorization: Basic YWRhOnNlY3JldA==" in each for each in requests)
-    assert not any("Impersonate" in each or token(staging) in each for each in requests)
-    assert [each.split()[1] for each in requests] == [f"127.0.0.1:{staging.port}"] * 2
-    use(monkeypatch, config(staging, "c", **{"proxy-url": url.replace("http", "socks5")}))
-    assert "neither http:// nor https://" in (await readiness("status")).err
+async def test_a_server_that_cannot_be_reached_is_named(staging, monkeypatch):
+    server = f"https://127.0.0.1:{free_ports(1)[0]}"
+    use(monkeypatch, config(staging, "c", server=server))
+    result = await readiness("graph")
+    assert (result.code, len(result.err.splitlines())) == (2, 1)
+    assert result.err.startswith(f"Error: cannot reach the API server at {server}")
 
 
-@pytest.mark.parametrize(
-    ("host", "no_proxy", "proxied"),
-    [
-        ("127.0.0.1", "", False),
-        ("localhost", "", False),
-        # Go does not count 0.0.0.0 as loopback, but Linux connects it to 127.0.0.1.
-        ("0.0.0.0", "", True),
-        ("0.0.0.0", "10.96.0.0/12,.svc,0.0.0.0:1", True),
-        ("0.0.0.0", ".svc, 0.0.0.0/12", False),
-        ("0.0.0.0", "0.0.0.0", False),
-        ("0.0.0.0", "*", False),
-    ],
-)
-async def test_https_proxy_is_used_when_kubectl_uses_it(
-    staging, tunnel, monkeypatch, host, no_proxy, proxied
-):
-    url, requests = tunnel
-    monkeypatch.setenv("HTTPS_PROXY", url)
-    monkeypatch.setenv("NO_PROXY", no_proxy)
-    named = {"server": f"https://{host}:{staging.port}", "tls-server-name": "127.0.0.1"}
-    use(monkeypatch, config(staging, "c", **named))
-    await agreed()
-    assert len(requests) == 2 * proxied
+async def test_a_server_may_have_a_path_as_under_rancher(api, monkeypatch):
+    async def refuse(request):
+        return failure(404)
+
+    async with FaultProxy(api) as proxy:
+        proxy.intercept = refuse
+        server = json.loads(proxy.kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
+        use(monkeypatch, config(api.plane, "c", server=f"{server}/k8s/clusters/one"))
+        await readiness("graph")
+    assert {path.partition("/apis/")[0] for *_, path in proxy.log} == {"/k8s/clusters/one"}
