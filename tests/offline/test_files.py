@@ -106,6 +106,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("a: 1\n\tb: 2", ":2: not valid YAML"),
         ('{"kind": "List",\n "items": [}', ":2: not valid JSON"),
         ("name: {{ .Values.name }}", "render it first"),
+        ("a:\u00a01\nb: 2", ":1: not valid YAML: a no-break space follows"),
         ("just text", "not a Kubernetes object"),
         ("replicas: 2", "(document 1): kind is missing"),
         ("kind: List\nitems: [{metadata: {}}]", "item 1): kind is missing"),

@@ -62,12 +62,7 @@ def read(paths: Iterable[str]) -> Iterator[Document]:
         except yaml.reader.ReaderError as error:
             raise BadInput(f"{name}: {_unreadable(error)}") from error
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line if error.problem_mark else 0
-            # Quoted, so that a tab or a no-break space shows.
-            near = quoted("".join(_Decoder(data).text.split("\n", line + 1)[line : line + 1]), 40)
-            raise BadInput(
-                f"{name}:{line + 1}: not valid YAML: {error.problem}, at {near}."
-            ) from error
+            raise BadInput(f"{name}:{_invalid(error, data)}") from error
         except json.JSONDecodeError as error:
             raise BadInput(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from error
         except (yaml.YAMLError, ValueError, RecursionError) as error:
@@ -83,6 +78,17 @@ class _Decoder(yaml.reader.Reader):
 
     def check_printable(self, data: str) -> None:
         """Left to the parsers, as JSON allows characters that YAML does not."""
+
+
+def _invalid(error: yaml.MarkedYAMLError, data: bytes) -> str:
+    line = error.problem_mark.line if error.problem_mark else 0
+    lines = _Decoder(data).text.split("\n", line + 1)
+    # After such a key, the parser goes on to the next line before it gives up.
+    if line and ":\u00a0" in "".join(lines[line - 1 : line]):
+        return f"{line}: not valid YAML: a no-break space follows a colon. Make it a plain one."
+    # Quoted, so that a tab or a no-break space shows.
+    near = quoted("".join(lines[line : line + 1]), 40)
+    return f"{line + 1}: not valid YAML: {error.problem}, at {near}."
 
 
 def _unreadable(error: yaml.reader.ReaderError) -> str:
