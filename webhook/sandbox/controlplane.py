@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import secrets
 import tempfile
 from collections.abc import AsyncIterator, Sequence
@@ -65,6 +66,7 @@ class ControlPlane:
         """Run a client, such as kubectl or helm, as the administrator."""
         home = str(self.folder / "home")
         settings = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"), home)
+        settings["PATH"] = f"{self.binaries}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
         pipe = asyncio.subprocess.PIPE
         child = await asyncio.create_subprocess_exec(
             self.binaries / program,
