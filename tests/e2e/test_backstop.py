@@ -309,3 +309,17 @@ async def test_each_way_of_removing_us_frees_the_nodes_behind_it(way):
             assert (await closed(cluster), await closed(cluster, "unready")) == (False, True)
             await cluster.report("unready", Ready="True")
             await opens(cluster, "unready")
+
+
+async def test_explain_names_the_backstop_for_a_rule_that_went_while_we_were_down(cluster):
+    await cluster.given(rule_doc("a"))
+    await until_armed(cluster.client)
+    await cluster.stop()
+    await register(cluster, "orphan")
+    await is_refused(cluster, "orphan")
+    await cluster.kubectl("delete", "nrr", "a", "--wait=false")
+    report = json.loads((await cluster.readiness("explain", "orphan", "-o", "json")).out)
+    assert report["held"] and report["rootCause"].startswith("the backstop keeps the node closed")
+    assert "kubectl readiness cleanup" in report["nextStep"]
+    await cluster.start()
+    await opens(cluster, "orphan")

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from tests.builders import gate, rule
 from tests.fleet.model import Model
+from webhook.gates.backstop import Policy
 from webhook.objects.stored_record import read_record
 from webhook.reports.explanation import explanation
 
@@ -133,7 +134,7 @@ def test_every_node_that_a_bad_driver_reached_owes_its_test():
     states = model.planner.counts.by_rule["b"]
     assert (closed(model), states["Active"], states["Deferred"]) == ([], 3, 8)
     snapshot = model.snapshot()
-    report = explanation(snapshot, model.machines["n10"].node, False, fleet=snapshot)
+    report = explanation(snapshot, model.machines["n10"].node, Policy.OFF, fleet=snapshot)
     assert report.root_cause == "b: the places in the budget are taken by n00, n01, n02"
     tested = set()
     for _ in range(4):

@@ -24,6 +24,7 @@ from tests.builders import (
 )
 from webhook.cli import explain, status, timeline
 from webhook.gates import plan
+from webhook.gates.backstop import Policy
 from webhook.messages import wording
 from webhook.objects.pod import Pod, decode_pod
 from webhook.reports.checks import Check, rollout_check
@@ -50,7 +51,7 @@ HELD = reconcile(graph(*RULES), node("gpu-17", cni="True"), observed(ready={"age
 
 def explained(rules, subject, daemon_sets, pods):
     known = snapshot_of(rules, [subject], daemon_sets, pods)
-    return explanation(known, subject, backstop_on=False)
+    return explanation(known, subject, policy=Policy.OFF)
 
 
 def printed(show):
@@ -79,7 +80,7 @@ def test_status(golden):
         Check("leader", False, "none, so no node is released."),
         rollout_check(KNOWN, []),
     ]
-    report = fleet_report(fleet, checks, LATER.now, backstop_on=True)
+    report = fleet_report(fleet, checks, LATER.now, policy=Policy.CURRENT)
     assert not report.healthy
     golden("status.txt", printed(lambda out: out.print(status.view(report))))
 
@@ -155,20 +156,20 @@ def test_status_groups_held_nodes_by_cause_and_counts_only_what_is_on_the_nodes(
         Pod(f"agents/p{n}", "", f"crashing-{n}", "agents/csi", started=True, trouble=TROUBLE)
         for n in range(8)
     ]
-    report = fleet_report(snapshot_of(rules, nodes, KNOWN, pods), [], NOW, backstop_on=True)
+    report = fleet_report(snapshot_of(rules, nodes, KNOWN, pods), [], NOW, policy=Policy.CURRENT)
     assert [(len(each.nodes), each.cause) for each in report.causes] == [
         (20, "a: condition a is missing and must be True"),
         (8, f"b: the pod of agents/csi {TROUBLE}"),
         (3, "a: condition a is False and must be True"),
     ]
     cleaned = [plan.cleaned(each, []) for each in nodes]
-    assert fleet_report(snapshot_of(rules, cleaned, KNOWN), [], NOW, backstop_on=False).held == 0
+    assert fleet_report(snapshot_of(rules, cleaned, KNOWN), [], NOW, policy=Policy.OFF).held == 0
 
 
 def test_status_says_what_a_dry_run_or_a_grace_period_is_about_to_do():
     rules = graph(rule("a", dryRun=True), rule("b", gracePeriodSeconds=300))
     nodes = [node(f"n{n}", age=9, a="False") for n in range(8)]
-    report = fleet_report(snapshot_of(rules, nodes), [], NOW, backstop_on=True)
+    report = fleet_report(snapshot_of(rules, nodes), [], NOW, policy=Policy.CURRENT)
     assert [each.outlook for each in report.rules] == [
         "without dryRun: 2 taints to add, 0 to remove, 6 deferred by maxDisrupted",
         "8 unmet, to be tainted within the budget after 5m",
@@ -234,7 +235,7 @@ def test_explain_passes_on_what_a_pod_says_and_names_a_pod_that_it_may_be_waitin
         document(pod_doc(name, namespace=where))
         for where, name in (("kube-system", "dns"), ("default", "work"))
     ]
-    report = explanation(known, subject, False, pending)
+    report = explanation(known, subject, Policy.OFF, pending)
     assert report.root_cause.endswith(said)
     assert [each.cause.split(" is ")[0] for each in report.further_causes] == [
         "pod kube-system/dns",
@@ -294,6 +295,6 @@ def test_status_looks_for_a_misspelt_name_once_for_all_nodes(monkeypatch):
     nodes = [reconcile(rules, node(f"n{n}")) for n in range(20)]
     fleet = snapshot_of(rules, nodes, {"agents/driver-of-gpus": daemon_set("driver-of-gpus")})
     monkeypatch.setattr(wording, "get_close_matches", spy := Mock(wraps=wording.get_close_matches))
-    (group,) = fleet_report(fleet, [], NOW, backstop_on=False).causes
+    (group,) = fleet_report(fleet, [], NOW, policy=Policy.OFF).causes
     assert (len(group.nodes), group.next_step) == (20, 'Did you mean "driver-of-gpus"?')
     assert spy.call_count <= 2  # One is for the rule's own row.

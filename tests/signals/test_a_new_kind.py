@@ -32,13 +32,13 @@ class HasLabel(Signal, frozen=True):
 """
 EXPLAIN = """
 from tests.builders import POOL, graph, node, reconcile, rule, snapshot_of
-from webhook.gates.subject import no_room
+from webhook.gates.backstop import Policy
 from webhook.reports.explanation import explanation
 
 rules = graph(rule("a", conditions=None, hasLabel="x"))
 for labels in (POOL, {**POOL, "x": ""}):
     subject = reconcile(rules, node(labels=labels))
-    print(len(subject.taints), explanation(snapshot_of(rules), subject, False).root_cause)
+    print(len(subject.taints), explanation(snapshot_of(rules), subject, Policy.OFF).root_cause)
 """
 
 

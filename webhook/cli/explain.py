@@ -10,9 +10,8 @@ from webhook.cli.options import cluster_options, output_option
 from webhook.cli.remote import on_cluster
 from webhook.cli.terminal import STATE_STYLES, console, print_json, text
 from webhook.cluster import snapshot
-from webhook.cluster.backstop import is_on
+from webhook.cluster.backstop import read_backstop
 from webhook.cluster.client import Client
-from webhook.gates import backstop
 from webhook.messages.wording import counted, duration
 from webhook.reports.explanation import Explanation, GateRow, explanation
 
@@ -35,17 +34,19 @@ def explain(node: str, output: str, kubeconfig: str | None, context: str | None)
 async def _look(name: str, client: Client) -> Explanation:
     node, unbound = await asyncio.gather(find_node(client, name), snapshot.read_pods_on(client, ""))
     known = await snapshot.read_snapshot_of(client, node, unbound)
-    backstop_on = bool(backstop.awaited(known.graph, node)) and await is_on(client)
-    report = explanation(known, node, backstop_on, unbound)
+    policy = await read_backstop(client, known.graph)
+    report = explanation(known, node, policy, unbound)
     # Only then is it worth reading every node.
     if report.waits_for_a_place:
-        return explanation(known, node, backstop_on, unbound, await snapshot.read_snapshot(client))
+        return explanation(known, node, policy, unbound, await snapshot.read_snapshot(client))
     return report
 
 
 def show(report: Explanation, out: Console) -> None:
     holding = sum(row.held_seconds is not None for row in report.gates)
-    if report.held:
+    if report.held and not holding:
+        verdict = "is held by the backstop."
+    elif report.held:
         verdict = f"is held at {holding} of {counted(len(report.gates), 'gate')}."
     else:
         verdict = "is not held." if report.gates else "is not held: no rule selects it."

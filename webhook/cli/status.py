@@ -13,11 +13,12 @@ from webhook.cli.options import REFUSED, cluster_options, namespace_option, outp
 from webhook.cli.remote import on_cluster
 from webhook.cli.terminal import columns, console, print_json, text
 from webhook.cluster import snapshot
-from webhook.cluster.backstop import is_on
+from webhook.cluster.backstop import read_backstop
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.fleet.snapshot import Snapshot, pods_to_report_on
+from webhook.gates.backstop import Policy
 from webhook.messages.wording import counted, duration, listing
 from webhook.reports import installation
 from webhook.reports.causes import taken_by
@@ -50,8 +51,10 @@ def status(
 
 async def _look(namespace: str, client: Client) -> FleetReport:
     fleet = await snapshot.read_snapshot(client)
-    checks, backstop_on = await asyncio.gather(_checks(client, namespace, fleet), is_on(client))
-    return fleet_report(fleet, checks, client.clock.now(), backstop_on)
+    checks, policy = await asyncio.gather(
+        _checks(client, namespace, fleet), read_backstop(client, fleet.graph)
+    )
+    return fleet_report(fleet, checks, client.clock.now(), policy)
 
 
 async def _checks(client: Client, namespace: str, fleet: Snapshot) -> list[Check]:
@@ -62,17 +65,18 @@ async def _checks(client: Client, namespace: str, fleet: Snapshot) -> list[Check
 
 async def _reports(client: Client, namespace: str) -> AsyncIterator[FleetReport]:
     yield await _look(namespace, client)
-    caches, backstop_on = Caches(client, pods_to_report_on), True
+    caches, policy = Caches(client, pods_to_report_on), Policy.CURRENT
     try:
         await caches.fill()
         while True:
             await asyncio.sleep(_REFRESH_SECONDS)
             fleet = caches.snapshot
             try:
-                checks, backstop_on = await _checks(client, namespace, fleet), await is_on(client)
+                checks = await _checks(client, namespace, fleet)
+                policy = await read_backstop(client, fleet.graph)
             except ApiError as error:
                 checks = [Check("API server", False, f"what is shown may be old: {error}")]
-            yield fleet_report(fleet, checks, client.clock.now(), backstop_on)
+            yield fleet_report(fleet, checks, client.clock.now(), policy)
     finally:
         caches.stop()
 

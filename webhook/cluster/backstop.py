@@ -7,8 +7,10 @@ from webhook.cluster import paths
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import patch_node, read_node
+from webhook.gates.backstop import Policy
 from webhook.objects import names
 from webhook.objects.wire import Json
+from webhook.rules.graph import Graph
 
 _PATIENCE_SECONDS = 15
 _RETRY_SECONDS = 0.2
@@ -43,11 +45,11 @@ async def read_policy_spec(client: Client) -> Json | None:
     return dict(policy["spec"]) if policy and binding else None
 
 
-async def is_on(client: Client) -> bool:
+async def read_backstop(client: Client, graph: Graph) -> Policy:
     """It is on by default, so that is the better guess for whoever may not read policies."""
     try:
-        return await read_policy_spec(client) is not None
+        return Policy.of(await read_policy_spec(client), graph)
     except ApiError as error:
         if not error.refused:
             raise
-        return True
+        return Policy.CURRENT

@@ -8,7 +8,9 @@ After a reboot it guards the not-ready and unreachable taints until we have seen
 import json
 import math
 from collections.abc import Iterator
+from enum import Enum, auto
 
+from webhook.messages.fault import Cause
 from webhook.messages.wording import listing, quoted
 from webhook.objects import names
 from webhook.objects.node import Node
@@ -62,10 +64,9 @@ def is_current(spec: Json, graph: Graph) -> bool:
 
 def awaited(graph: Graph, node: Node) -> list[Rule]:
     """The rules for whose sake the policy would keep `node` closed. It mirrors the CEL."""
-    new = node.has_birth_taint
-    rebooted = node.rebooted and node.is_unavailable
-    if not (new or rebooted) or node.exempt:
+    if not _is_guarded(node):
         return []
+    new, rebooted = node.has_birth_taint, node.rebooted
     return [
         rule
         for rule in graph.in_force.values()
@@ -76,6 +77,36 @@ def awaited(graph: Graph, node: Node) -> list[Rule]:
         )
         and covers(rule)
     ]
+
+
+class Policy(Enum):
+    """How the stored policy stands to today's rules."""
+
+    OFF = auto()
+    CURRENT = auto()
+    OUTDATED = auto()
+    """The rules have changed while no leader ran."""
+
+    @classmethod
+    def of(cls, spec: Json | None, graph: Graph) -> Policy:
+        if spec is None:
+            return cls.OFF
+        is_behind = spec.get("validations") and not is_current(spec, graph)
+        return cls.OUTDATED if is_behind else cls.CURRENT
+
+    def holds(self, graph: Graph, node: Node) -> Cause | None:
+        start = "the backstop keeps the node closed"
+        if self is not Policy.OFF and awaited(graph, node):
+            return Cause(f"{start}, as the server has not seen it since it started", WAYS_OUT)
+        if self is Policy.OUTDATED and node.ready and _is_guarded(node):
+            return Cause(
+                f"{start} for a rule that has changed or gone since the server ran", WAYS_OUT
+            )
+        return None
+
+
+def _is_guarded(node: Node) -> bool:
+    return not node.exempt and (node.has_birth_taint or (node.rebooted and node.is_unavailable))
 
 
 def covers(rule: Rule) -> bool:

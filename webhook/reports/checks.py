@@ -39,8 +39,8 @@ def backstop_check(snapshot: Snapshot, policy_spec: Json | None) -> Check:
     """`policy_spec` is None if the policy or its binding does not exist."""
     if policy_spec is None:
         return Check("backstop", True, "off, so a node that joins while we are down can take work")
-    nodes = snapshot.nodes.values()
-    if held := sorted(node.name for node in nodes if backstop.awaited(snapshot.graph, node)):
+    policy, nodes = backstop.Policy.of(policy_spec, snapshot.graph), snapshot.nodes.values()
+    if held := sorted(node.name for node in nodes if policy.holds(snapshot.graph, node)):
         detail = f"holds {counted(len(held), 'node')} that the server has not seen"
         return Check("backstop", False, f"{detail}: {listing(held)}. {backstop.WAYS_OUT}")
     if not backstop.is_current(policy_spec, snapshot.graph):

@@ -59,7 +59,7 @@ class Explanation(Wire, frozen=True, omit_defaults=False):
 def explanation(
     snapshot: Snapshot,
     node: Node,
-    backstop_on: bool,
+    policy: backstop.Policy,
     unbound: Iterable[PodDocument] = (),
     fleet: Snapshot | None = None,
 ) -> Explanation:
@@ -85,9 +85,9 @@ def explanation(
         )
         for each in ordered
     ]
-    roots = root_causes(evaluated, backstop_on)
+    roots = root_causes(evaluated, policy)
     roots[1:1] = itertools.islice(kept_off(evaluated, unbound), _MOST_KEPT_OFF)
-    behind_backstop = backstop_on and bool(backstop.awaited(graph, node))
+    behind_backstop = policy.holds(graph, node) is not None
     return Explanation(
         node.name,
         behind_backstop or any(each.hold for each in ordered),

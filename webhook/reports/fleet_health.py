@@ -60,7 +60,7 @@ class FleetReport(Wire, frozen=True, omit_defaults=False):
 
 
 def fleet_report(
-    snapshot: Snapshot, checks: list[Check], now: float, backstop_on: bool
+    snapshot: Snapshot, checks: list[Check], now: float, policy: backstop.Policy
 ) -> FleetReport:
     graph, seen, counts = snapshot.graph, snapshot.observe(now), FleetCounts()
     held: list[tuple[HeldNode, Cause]] = []
@@ -68,8 +68,8 @@ def fleet_report(
         verdicts = counts.assess(graph, node, seen, grants=())
         # Count the taints that the node has, not those it should have: the server may be down.
         gates = node.taints.keys() & (verdicts.keys() | node.record.held.keys())
-        if gates or (backstop_on and backstop.awaited(graph, node)):
-            roots = root_causes(EvaluatedNode(graph, node, verdicts, seen), backstop_on)
+        if gates or policy.holds(graph, node):
+            roots = root_causes(EvaluatedNode(graph, node, verdicts, seen), policy)
             held.append((_held_node(node, verdicts, now), roots[0] if roots else _ABOUT_TO_OPEN))
     held.sort(key=lambda each: (-each[0].held_seconds, each[0].name))
     rules = [

@@ -13,13 +13,10 @@ from webhook.objects.taints import is_ours, repels, untolerated
 from webhook.reports.causes import EvaluatedNode, causes, taint_troubles
 
 
-def root_causes(evaluated: EvaluatedNode, backstop_on: bool) -> list[Cause]:
+def root_causes(evaluated: EvaluatedNode, policy: backstop.Policy) -> list[Cause]:
     graph, node, verdicts, seen, _ = evaluated
     wanted = plan.reconciled(graph, node, verdicts, seen.now)
-    roots = []
-    if backstop_on and backstop.awaited(graph, node):
-        text = "the backstop keeps the node closed, as the server has not seen it since it started"
-        roots.append(Cause(text, backstop.WAYS_OUT))
+    roots = [cause] if (cause := policy.holds(graph, node)) else []
     roots += taint_troubles(node, seen.now)
     if not roots and (behind := sorted(node.taints.keys() ^ wanted.taints.keys())):
         verb = "remove" if behind[0] in node.taints else "add"
