@@ -18,6 +18,7 @@ from webhook.admission.review import Request
 from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.errors import ApiError
+from webhook.gates.births import Births
 from webhook.objects import names
 from webhook.rules.rule import Rule
 
@@ -88,9 +89,9 @@ async def test_an_old_nodes_age_is_the_stored_one_whatever_its_update_says(clust
         object=Raw(json.dumps(new).encode()),
         old_object=Raw(json.dumps(old).encode()),
     )
-    assert (await admit_node(caches, request)).patch
+    assert (await admit_node(caches, Births(), request)).patch
     caches.now = lambda: time.time() + 601
-    assert not (await admit_node(caches, request)).patch
+    assert not (await admit_node(caches, Births(), request)).patch
 
 
 async def test_a_misspelt_condition_takes_out_one_node_and_is_named(cluster):

@@ -21,13 +21,14 @@ from webhook.admission.workloads import admit_workload
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.reservations import Reservations
+from webhook.gates.births import Births
 
 
 def admission_app(client: Client, caches: Caches, namespace: str) -> Router:
     """A bare router, as each `Endpoint` deals with its own errors and needs no middleware."""
     serializer = RuleWriteSerializer(Reservations(client, namespace, caches.rules), caches)
     handlers: dict[str, Handler] = {
-        "nodes": partial(admit_node, caches),
+        "nodes": partial(admit_node, caches, Births()),
         "pods": partial(admit_pod, client, caches, namespace),
         "own-pods": partial(admit_own_pod, caches),
         "daemonsets": partial(admit_daemon_set, caches),

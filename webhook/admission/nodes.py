@@ -6,8 +6,7 @@ import msgspec
 from webhook.admission.review import Answer, Request
 from webhook.cluster.caches import Caches
 from webhook.gates import joining, plan
-from webhook.gates.evaluate import evaluate
-from webhook.gates.subject import no_room
+from webhook.gates.births import Births, judged
 from webhook.objects import names
 from webhook.objects.node import Node, NodeDocument
 from webhook.objects.stored_record import write_record
@@ -22,20 +21,18 @@ _RECORD_PATH = _annotation_path(names.RECORD)
 _decode = msgspec.json.Decoder(NodeDocument).decode
 
 
-async def admit_node(caches: Caches, request: Request) -> Answer:
+async def admit_node(caches: Caches, births: Births, request: Request) -> Answer:
     if request.updates and "system:nodes" in request.user_info.groups:
         # NodeRestriction would refuse the kubelet's whole update over a taint.
         return Answer()
     document, graph, seen = _decode(request.object), caches.graph, caches.observe()
     sent = Node.of(document)
-    if request.updates:
-        node = joining.as_updated(graph, Node.of(_decode(request.old_object)), sent, seen)
-    else:
-        node = joining.as_created(sent, seen.now)
-    wanted = plan.admitted(graph, node, evaluate(graph, node, seen, no_room), seen.now)
-    if request.updates and not plan.closes_a_gate(node, wanted):
-        return Answer()
-    return Answer(_patch(document, sent, wanted))
+    if not request.updates:
+        wanted = births.judged(graph, joining.as_created(sent, seen.now), seen)
+        return Answer(_patch(document, sent, wanted))
+    node = joining.as_updated(graph, Node.of(_decode(request.old_object)), sent, seen)
+    wanted = judged(graph, node, seen)
+    return Answer(_patch(document, sent, wanted) if plan.closes_a_gate(node, wanted) else ())
 
 
 def _patch(document: NodeDocument, sent: Node, wanted: Node) -> list[Json]:

@@ -168,14 +168,16 @@ class Situation:
         has_room = self._subject.has_room(self.rule, hold.cause is HoldCause.SILENCE)
         return None if has_room else Reason.OVER_BUDGET
 
-    def begun(self, debt: Owed, place: Gate) -> Hold:
+    def begun(self, debt: Owed, place: Gate) -> Held:
         cause, known, adopted = debt.hold.cause, debt.hold.evidence, self.found_taint
+        is_sick = cause in FAULTS and place == self.gate and not self.met
+        cordon = is_sick and self.rule.spec.cordon and (not adopted or self._node.cordoned_by_us)
         if debt.must_close:
             stale = evidence.all_reports(self.rule, self._subject)
             known = replace(known, stale=stale, stale_since=None, met_since=None)
-        is_sick = cause in FAULTS and place == self.gate and not self.met
-        cordon = is_sick and self.rule.spec.cordon and (not adopted or self._node.cordoned_by_us)
-        return Hold(cause, int(self.now), None, place, cordon, adopted, known)
+            self.reading, known = evidence.weigh(self.rule, self._subject, known)
+        hold = Hold(cause, int(self.now), None, place, cordon, adopted, known)
+        return Held(replace(hold, turn=self._turn(hold)))
 
     def needs_leave_to_evict(self, hold: Hold) -> bool:
         """Its taint is off, and the node may be running work that putting it on would evict."""

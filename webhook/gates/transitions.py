@@ -26,11 +26,10 @@ def advance(state: GateState, here: Situation) -> tuple[GateState, Reason]:
     if here.upstream_fault and not isinstance(state, Held):
         hold = state.hold if isinstance(state, Owed) else here.new_hold(HoldCause.RECHECK)
         state = Owed(replace(hold, place=here.upstream_fault), must_close=True)
-    return _settled(state, here)
+    return _settled(here.weighed(state), here)
 
 
 def _settled(state: GateState, here: Situation) -> tuple[GateState, Reason]:
-    state = here.weighed(state)
     match state:
         case _ if here.is_marked(state):
             return OPEN, Reason.MARKED
@@ -40,7 +39,7 @@ def _settled(state: GateState, here: Situation) -> tuple[GateState, Reason]:
         case Open() | Grace() if here.met:
             return OPEN, Reason.MET
         case Open() | Grace() if here.found_taint:
-            return _settled(Owed(here.new_fault(int(here.now))), here)
+            return _settled(here.weighed(Owed(here.new_fault(int(here.now)))), here)
         case _ if here.is_skipped(state):
             return OPEN, Reason.SKIPPED
         case Open() | Grace() if here.lacks_source:
@@ -54,12 +53,12 @@ def _settled(state: GateState, here: Situation) -> tuple[GateState, Reason]:
             return state, Reason.GRACE_PERIOD
         case Grace(since, never_checked):
             hold = here.new_hold(HoldCause.JOINING) if never_checked else here.new_fault(since)
-            return _settled(Owed(hold), here)
+            return _settled(here.weighed(Owed(hold)), here)
 
         case Owed(hold) | Held(hold) if here.waived:
             return state if isinstance(state, Owed) else Owed(hold), here.waived
         case Owed(hold) if (place := here.place_without_asking(hold)) is not None:
-            return _settled(Held(here.begun(state, place)), here)
+            return _settled(here.begun(state, place), here)
         case Owed(hold, must_close=False) if here.met:
             # A working node that meets the rule is not taken out merely to wait.
             if delay := here.delay(state):
@@ -68,7 +67,7 @@ def _settled(state: GateState, here: Situation) -> tuple[GateState, Reason]:
         case Owed(hold):
             if obstacle := here.obstacle(hold):
                 return state, obstacle
-            return _settled(Held(here.begun(state, here.gate)), here)
+            return _settled(here.begun(state, here.gate), here)
 
         case Held(hold) if here.met and not here.delay(state):
             return OPEN, Reason.MET

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from webhook.objects import names
 from webhook.objects.conditions import NodeConditions, Reported
 from webhook.objects.record import NO_RECORD, Record
+from webhook.objects.states import Held
 from webhook.objects.stored_record import read_record
 from webhook.objects.taints import Gate, Taint, is_passing, repels
 from webhook.objects.wire import Meta, Wire
@@ -167,7 +168,7 @@ class Node(Struct, frozen=True, gc=False):
         record = self.record
         if record.born is None:
             return self.registering and record == NO_RECORD
-        joining = [gate for gate, hold in record.held.items() if hold.joining]
+        joining = [g for g, s in record.gates.items() if isinstance(s, Held) and s.hold.joining]
         # A Node that is much younger than its record was restored, and is not new to work.
         is_the_first = record.born > (self.created or 0) - REQUEST_SECONDS or bool(joining)
         return (self.registering and is_the_first) or any(

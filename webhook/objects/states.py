@@ -75,7 +75,7 @@ class Owed(Struct, frozen=True, gc=False):
     """A test is to run again, so being met settles nothing until the gate has closed."""
 
 
-class Held(Struct, frozen=True, gc=False):
+class Held(Struct, frozen=True, gc=False, cache_hash=True):
     """Its taint belongs on the node."""
 
     hold: Hold

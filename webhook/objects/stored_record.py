@@ -122,7 +122,8 @@ def read_record(text: str) -> Record:
 def write_record(record: Record) -> str | None:
     if record == NO_RECORD:
         return None
-    stored = _Record(
+    stored = replace(
+        _with_states(tuple(record.gates.items()), tuple(record.troubles.items())),
         passed=list(record.passed),
         cordoned=record.cordoned,
         born=record.born,
@@ -133,10 +134,19 @@ def write_record(record: Record) -> str | None:
         ready_since=record.ready_since,
         format=0 if record.inherited else FORMAT_VERSION,
     )
-    for gate, state in record.gates.items():
+    return msgspec.json.encode(stored).decode()
+
+
+@lru_cache(maxsize=16)
+def _with_states(
+    states: tuple[tuple[Gate, GateState], ...], troubled: tuple[tuple[Gate, Trouble], ...]
+) -> _Record:
+    """Nodes that are written one after another are mostly in the same states."""
+    stored, troubles = _Record(), dict(troubled)
+    for gate, state in states:
         match state:
             case Held(hold):
-                stored.held[gate] = _stored(gate, hold, record.troubles.get(gate, NO_TROUBLE))
+                stored.held[gate] = _stored(gate, hold, troubles.get(gate, NO_TROUBLE))
             case Owed(hold, must_close):
                 if hold.joining:
                     stored.owed.append(gate)
@@ -152,7 +162,7 @@ def write_record(record: Record) -> str | None:
                 stored.seen.append(gate)
             case Open(frozendict() as stale):
                 stored.released[gate] = stale
-    return msgspec.json.encode(stored).decode()
+    return stored
 
 
 @lru_cache(maxsize=1024)

@@ -10,6 +10,7 @@ from webhook.cluster.client import TIMEOUT_SECONDS, Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import patch_node, refusals_to_lift
 from webhook.fleet.planner import Planner
+from webhook.fleet.snapshot import Snapshot
 from webhook.gates import plan
 from webhook.objects.node import Node
 from webhook.reconciler.queue import WorkQueue
@@ -39,6 +40,8 @@ class NodeReconciler:
         """Get the name of each node that was checked or deleted."""
         self._awaiting_watch: set[str] = set()
         """Nodes whose cached version a write is replacing."""
+        self._planned: dict[str, tuple[Node, Snapshot, Node]] = {}
+        """For each queued node, what it was decided from and what it should become."""
         self._burst_ends = 0.0
 
     @property
@@ -75,7 +78,9 @@ class NodeReconciler:
 
     def check(self, name: str, urgent: bool = True) -> None:
         node = self._caches.nodes.items.get(name)
-        if node and name not in self._awaiting_watch and self._decide(node) != node:
+        self._planned.pop(name, None)
+        if node and name not in self._awaiting_watch and (wanted := self._decide(node)) != node:
+            self._planned[name] = node, self._caches.snapshot, wanted
             self._queue.add(name, urgent)
 
     def _check_afresh(self, name: str) -> None:
@@ -98,7 +103,13 @@ class NodeReconciler:
 
     async def _write(self, name: str) -> None:
         node = self._caches.nodes.items.get(name)
-        if node is None or name in self._awaiting_watch or (wanted := self._decide(node)) == node:
+        was, snapshot, wanted = self._planned.pop(name, (None, None, node))
+        if node is None or name in self._awaiting_watch:
+            return
+        # Any other news of the node has had it checked again.
+        if not (wanted and was is node and snapshot is self._caches.snapshot):
+            wanted = self._decide(node)
+        if wanted == node:
             return
         self._awaiting_watch.add(name)
         self._timers.set(name, _ECHO_SECONDS)
