@@ -207,3 +207,35 @@ class Model:
                 self.store(name, lifted)
                 wrote = True
         return wrote
+
+
+def cluster(*rules):
+    model = Model(lambda machine, old: None)
+    for each in rules:
+        model.write_rule(each.name, each)
+    return model
+
+
+def working(count, *rules):
+    """Nodes that were there first, and that meet any rule which is spelt right."""
+    model = cluster()
+    for name in (f"n{n:02}" for n in range(count)):
+        model.register(name, "gpu")
+        model.run_pod(name, True)
+        model.report(name, a="True", b="True")
+        model.store(name, replace(model.machines[name].node, allocatable={"gpu": "1"}))
+    model.settle()
+    for each in rules:
+        model.write_rule(each.name, each)
+    return wait(model, 700)
+
+
+def wait(model, seconds=3):
+    model.settle()
+    model.advance(seconds)
+    model.settle()
+    return model
+
+
+def closed(model, at="readiness.k8s.io/a:NoSchedule"):
+    return [name for name, each in model.machines.items() if at in each.node.taints]

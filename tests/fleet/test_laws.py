@@ -117,6 +117,11 @@ def no_debt_is_forgotten(truth, step):
         assert not truth.owes or step.is_met(truth), "law 2"
 
 
+def no_work_before_readiness(truth, step):
+    if step.before.node.unopened and not (step.held or step.waived or step.name == "b"):
+        assert step.is_met(truth) or truth.released or may_be_released(truth, step), "opened unmet"
+
+
 def no_test_is_forgotten(truth, step, upstream_is_settled):
     if step.room and upstream_is_settled and not step.waived:
         assert step.held or not truth.owes_a_test, "law 2: no test after a fault"
@@ -178,6 +183,7 @@ def checked(truths, event, before, after):
         only_evidence_passes(truth, step)
         if step is at_a or (a_is_settled and not truth.owes_a_test):
             no_debt_is_forgotten(truth, step)
+        no_work_before_readiness(truth, step)
         a_hold_lasts(truth, step)
         a_reboot_closes_only_what_was_proven(truth, step, step is at_b and is_at_fault)
         commands_agree(step)

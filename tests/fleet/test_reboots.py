@@ -4,34 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from tests.builders import gate, rule
-from tests.fleet.model import Model
+from tests.fleet.model import closed, wait, working
 from webhook.gates.backstop import Policy
 from webhook.objects.stored_record import read_record
 from webhook.reports.explanation import explanation
 
 A, B = gate("a"), gate("b")
 ONCE = {"enforcementMode": "bootstrap-only"}
-
-
-def working(count, *rules):
-    """Nodes that were there first, and that meet any rule which is spelt right."""
-    model = Model(lambda machine, old: None)
-    for name in (f"n{n:02}" for n in range(count)):
-        model.register(name, "gpu")
-        model.run_pod(name, True)
-        model.report(name, a="True", b="True")
-        model.store(name, replace(model.machines[name].node, allocatable={"gpu": "1"}))
-    model.settle()
-    for each in rules:
-        model.write_rule(each.name, each)
-    return wait(model, 700)
-
-
-def wait(model, seconds):
-    model.settle()
-    model.advance(seconds)
-    model.settle()
-    return model
 
 
 def reboot(model, name, noticed=True, **changes):
@@ -42,10 +21,6 @@ def reboot(model, name, noticed=True, **changes):
     if noticed:
         model.report(name, Ready="True")
     model.settle()
-
-
-def closed(model, at=A):
-    return [name for name, each in model.machines.items() if at in each.node.taints]
 
 
 def needing(resource, **spec):

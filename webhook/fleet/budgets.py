@@ -75,7 +75,7 @@ def _limit_reached(graph: Graph, claim: Claim, counts: Mapping[Key, int]) -> Key
         return name, Count.SILENT
     # Even a node that is out already must fit. Otherwise a rule with a budget of its own could
     # take nodes out past ours, and we would keep them out after it had let them go.
-    for name in claim.protectors:
+    for name in filter(graph.rules.__contains__, claim.protectors):
         if after(name, Count.OUT) > graph.rules[name].budget(after(name, Count.READY)):
             return name, Count.OUT
     return None

@@ -55,6 +55,7 @@ class Planner:
                 news.arriving_at | earlier.arriving_at,
                 news.rebooted or earlier.rebooted,
                 news.reimaged or earlier.reimaged,
+                news.was_ready_since or earlier.was_ready_since,
             )
         if news != NO_NEWS:
             self._news[new.name] = news
@@ -123,4 +124,6 @@ def _unrecorded(node: Node, verdicts: Verdicts) -> News:
     closing = (
         gate for gate in node.news.arriving_at & verdicts.keys() if not verdicts[gate].proves
     )
-    return News(frozenset(closing), node.news.rebooted and node.rebooted, node.reimaged)
+    if node.rebooted or node.reimaged:
+        return replace(node.news, arriving_at=frozenset(closing))
+    return News(frozenset(closing))

@@ -80,7 +80,7 @@ class Preview:
             gates = {gate: each.gate_state for gate, each in verdicts.items()}
             taints = node.without_taint(*node.record.held).taints
             taints |= {gate: rule.taint for gate, rule in tainting.items()}
-            node = replace(node, record=replace(node.record, gates=gates), taints=taints)
+            node = replace(node, record=replace(node.record, gates=gates, born=None), taints=taints)
         self._budgets.count(graph, node, verdicts)
         return node
 

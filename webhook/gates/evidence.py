@@ -3,7 +3,9 @@
 import math
 
 from webhook.gates.subject import Subject
+from webhook.objects.node import Node
 from webhook.objects.states import Evidence, Stale
+from webhook.objects.taints import Gate
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Reading
 
@@ -39,11 +41,14 @@ def weigh(rule: Rule, subject: Subject, known: Evidence) -> tuple[Reading, Evide
     """What the signals say without the reports that do not count, and what is known after that."""
     node = subject.node
     stale, stale_since = _still_stale(rule, subject, known) if known.stale else (known.stale, None)
-    first_taints, ignored = None, list(stale)
+    first_taints = None
     if rule.optional_agents and not node.awaits_labels:
-        first_taints = node.lasting_taints if known.first_taints is None else known.first_taints
-        ignored += [gate for gate in node.lasting_taints if gate not in first_taints]
-    reading, faults = rule.read(node, subject.seen, ignored), known.faults
+        earlier = node.taints if known.first_taints is None else known.first_taints
+        first_taints = tuple(gate for gate in node.lasting_taints if gate in earlier)
+    reading, faults = (
+        rule.read(node, subject.seen, ignored(node, stale, first_taints)),
+        known.faults,
+    )
     if hideable := rule.conditions.with_defaults.intersection(reading.reports):
         faults = tuple(sorted(hideable.union(faults)))
     if reading.met and faults and not set(faults).isdisjoint(reading.assumed):
@@ -51,6 +56,13 @@ def weigh(rule: Rule, subject: Subject, known: Evidence) -> tuple[Reading, Evide
     must_last = reading.met and stable_seconds(rule, reading)
     met_since = (known.met_since or math.ceil(subject.now)) if must_last else None
     return reading, Evidence(stale, stale_since, faults, first_taints, met_since)
+
+
+def ignored(node: Node, stale: Stale, first_taints: tuple[Gate, ...] | None) -> Stale:
+    """The old reports, and the taints that came too late to excuse an agent."""
+    if first_taints is None:
+        return stale
+    return stale | {gate: "" for gate in node.lasting_taints if gate not in first_taints}
 
 
 def stable_seconds(rule: Rule, reading: Reading) -> int:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from webhook.objects.node import NO_NEWS, REQUEST_SECONDS, News, Node
+from webhook.objects.node import REQUEST_SECONDS, News, Node
 from webhook.objects.record import Record
 from webhook.objects.states import Grace, Open
 from webhook.objects.taints import Gate
@@ -39,7 +39,9 @@ def news_of(graph: Graph, old: Node, new: Node, seen: Observations) -> News:
         bool(old.boot_id and new.boot_id) and old.boot_id != new.boot_id,
         bool(old.machine_id and new.machine_id) and old.machine_id != new.machine_id,
     )
-    return NO_NEWS if news == NO_NEWS else news
+    return (
+        replace(news, was_ready_since=old.ready_since) if news.rebooted or news.reimaged else news
+    )
 
 
 def _arrivals(graph: Graph, old: Node, new: Node, seen: Observations) -> frozenset[Gate]:

@@ -30,7 +30,7 @@ class Situation:
     ) -> None:
         self.rule, self.gate, self.waived, self.now = rule, rule.gate, waived, subject.now
         self._subject, self._node, self._upstream = subject, subject.node, upstream
-        self.reimaged = subject.reimaged
+        self.reimaged, self.unopened = subject.reimaged, subject.unopened
         self.rebooted = subject.rebooted and REBOOT in rule.rechecks
         self.upstream_fault = upstream.fault_at if RECOVERY in rule.rechecks else ""
         self.reading: Reading | None = None
@@ -43,7 +43,7 @@ class Situation:
     def joins(self, state: Open | Grace) -> bool:
         released = isinstance(state, Open) and state.released is not None
         is_new = not (released or self._marked or self.gate in self._node.record.passed)
-        return self._arrives or (self._subject.unopened and is_new)
+        return self._arrives or (self.unopened and is_new)
 
     def is_rechecked(self, state: Open | Grace) -> bool:
         """After a reboot. Any other node is in service and unmet, and is treated as such."""
@@ -81,13 +81,24 @@ class Situation:
         """Read the signals, and give `state` with what they add to it."""
         rule, subject = self.rule, self._subject
         match state:
-            case Owed(hold) | Held(hold):
+            case Held(hold):
                 self.reading, known = evidence.weigh(rule, subject, hold.evidence)
-                turn = self._turn(hold) if isinstance(state, Held) else hold.turn
-                if (known, turn) != (hold.evidence, hold.turn):
-                    return replace(state, hold=replace(hold, evidence=known, turn=turn))
+                if (known, turn := self._turn(hold)) != (hold.evidence, hold.turn):
+                    return Held(replace(hold, evidence=known, turn=turn))
+            case Owed(hold):
+                self.reading, known = evidence.weigh(rule, subject, hold.evidence)
+                # Until a hold begins, a fault is of the kind that the signals show now.
+                is_fault = hold.cause in FAULTS and not (self.met or known.faults)
+                fails = (
+                    self._awaits_recovery(hold) and self.reading.reports and not rule.bootstrap_only
+                )
+                cause = self.new_fault(hold.since).cause if is_fault or fails else hold.cause
+                return replace(state, hold=replace(hold, cause=cause, evidence=known))
             case Open(stale) if stale:
-                stale = frozendict(stale.items() & evidence.all_reports(rule, subject).items())
+                reports = dict.fromkeys(subject.node.taints, "") | evidence.all_reports(
+                    rule, subject
+                )
+                stale = frozendict(stale.items() & reports.items())
                 self.reading = rule.read(subject.node, subject.seen, stale)
                 return Open(stale)
             # Under a mark, the signals matter only for what they prove.
@@ -141,7 +152,7 @@ class Situation:
 
     def place_without_asking(self, hold: Hold) -> Gate | None:
         """The place of a hold that begins whatever the budget says. None for any other."""
-        if self._subject.unopened and hold.cause not in FAULTS:
+        if self.unopened and hold.cause not in FAULTS:
             return ""
         if not evicts(self.gate):
             if self._arrives and hold.joining:
@@ -153,13 +164,16 @@ class Situation:
                     return self._upstream.out_at
         return self.gate if self.gate in self._node.taints and not self.met else None
 
+    def _awaits_recovery(self, hold: Hold) -> bool:
+        """The upstream rule's budget keeps the node in service, and ours must not undo that."""
+        upstream = self._upstream
+        return hold.place not in ("", self.gate) and upstream.unready and not upstream.held
+
     def obstacle(self, hold: Hold) -> Reason | None:
         """Why the hold cannot begin. If there is none, the node has been given a place."""
-        upstream = self._upstream
         if self.lacks_source:
             return Reason.MISSING_DAEMONSET
-        if hold.place not in ("", self.gate) and upstream.unready and not upstream.held:
-            # The upstream rule's budget has kept the node in service, and ours must not undo that.
+        if self._awaits_recovery(hold) and (hold.cause is not HoldCause.FAILURE or self.met):
             return Reason.BLOCKED
         if hold.cause in FAULTS and self.spared_as_not_ready:
             return Reason.NOT_READY
@@ -181,7 +195,7 @@ class Situation:
 
     def needs_leave_to_evict(self, hold: Hold) -> bool:
         """Its taint is off, and the node may be running work that putting it on would evict."""
-        if self.gate in self._node.taints or not evicts(self.gate) or self._subject.unopened:
+        if self.gate in self._node.taints or not evicts(self.gate) or self.unopened:
             return False
         return hold.place != self.gate or self.gate in self._subject.seen.unsafe_gates
 
@@ -229,3 +243,6 @@ class Situation:
     def is_released(self, hold: Hold) -> bool:
         may_be = self.rule.spec.on_deadline == "Release" and hold.cause not in FAULTS
         return may_be and hold.turn is not None and self.now >= self.overdue_at(hold)
+
+    def released(self, hold: Hold) -> Open:
+        return Open(evidence.ignored(self._node, hold.evidence.stale, hold.evidence.first_taints))

@@ -38,6 +38,8 @@ def _settled(state: GateState, here: Situation) -> tuple[GateState, Reason]:
             return state, Reason.RELEASED
         case Open() | Grace() if here.met:
             return OPEN, Reason.MET
+        case Open() | Grace() if here.unopened:
+            return _settled(here.weighed(Owed(here.new_hold(HoldCause.JOINING))), here)
         case Open() | Grace() if here.found_taint:
             return _settled(here.weighed(Owed(here.new_fault(int(here.now)))), here)
         case _ if here.is_skipped(state):
@@ -72,7 +74,7 @@ def _settled(state: GateState, here: Situation) -> tuple[GateState, Reason]:
         case Held(hold) if here.met and not here.delay(state):
             return OPEN, Reason.MET
         case Held(hold) if here.is_released(hold):
-            return Open(hold.evidence.stale), Reason.RELEASED
+            return here.released(hold), Reason.RELEASED
         case Held(hold) if here.needs_leave_to_evict(hold):
             return _settled(Owed(hold), here)
         case Held():

@@ -13,7 +13,7 @@ from webhook.objects import names
 from webhook.objects.conditions import NodeConditions, Reported
 from webhook.objects.record import NO_RECORD, Record
 from webhook.objects.states import Held
-from webhook.objects.stored_record import read_record
+from webhook.objects.stored_record import LAST_TIME, read_record
 from webhook.objects.taints import Gate, Taint, is_passing, repels
 from webhook.objects.wire import Meta, Wire
 
@@ -68,6 +68,8 @@ class News(Struct, frozen=True, gc=False):
     """The gates that the change brought it under, or whose agent it brought to it."""
     rebooted: bool = False
     reimaged: bool = False
+    was_ready_since: int = 0
+    """Before either of those."""
 
 
 NO_NEWS = News()
@@ -146,7 +148,7 @@ class Node(Struct, frozen=True, gc=False):
     @property
     def ready_since(self) -> int:
         """By the kubelet's clock, or 0."""
-        return self.conditions.changed_at("Ready") if self.ready else 0
+        return min(max(self.conditions.changed_at("Ready"), 0), LAST_TIME) if self.ready else 0
 
     @property
     def awaits_labels(self) -> bool:
@@ -192,12 +194,10 @@ class Node(Struct, frozen=True, gc=False):
     def booted_by(self) -> float:
         """After a reboot, a time that is surely in the new boot: when the node turned Ready again.
 
-        A quick reboot leaves that time as it was. With none on record, we tell by having been away.
+        A quick reboot leaves that time as it was.
         """
-        known = self.record.ready_since
-        saw_it = self.news.rebooted or self.news.reimaged
-        is_new = self.ready_since != known if known else not saw_it
-        return self.ready_since if self.ready_since and is_new else math.inf
+        earlier = (0, self.record.ready_since, self.news.was_ready_since)
+        return math.inf if self.ready_since in earlier else self.ready_since
 
     @property
     def is_unavailable(self) -> bool:

@@ -29,7 +29,8 @@ from webhook.objects.states import (
 from webhook.objects.taints import Gate, is_ours
 
 FORMAT_VERSION = 3
-_Time = Annotated[int, msgspec.Meta(ge=0, le=2**33)]
+LAST_TIME = 2**33
+_Time = Annotated[int, msgspec.Meta(ge=0, le=LAST_TIME)]
 _CAUSES = {each.value: each for each in HoldCause}
 
 

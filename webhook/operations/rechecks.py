@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from webhook.cluster.client import Client
 from webhook.objects.node import Node
-from webhook.objects.states import Held, HoldCause, Owed
+from webhook.objects.states import Held, HoldCause, Open, Owed
 from webhook.objects.stored_record import REQUESTED
 from webhook.operations.writes import node_change, run_all
 from webhook.rules.graph import Graph
@@ -32,6 +32,10 @@ def cancelled(graph: Graph, rule: Rule, node: Node) -> Node:
     state, gates = node.record.state(rule.gate), dict(node.record.gates)
     if isinstance(state, Owed | Held) and state.hold.cause is HoldCause.RECHECK:
         del gates[rule.gate]
+        has_passed = rule.gate in node.record.passed or rule.is_marked_on(node)
+        if rule.spec.on_deadline == "Release" and not has_passed:
+            # A deadline had let it through, and that stands.
+            gates[rule.gate] = Open(state.hold.evidence.stale)
     elif isinstance(state, Owed) and state.must_close:
         gates[rule.gate] = replace(state, must_close=False)
     else:

@@ -1,11 +1,10 @@
-"""What a rule can wait for. Each kind of signal is one file here, and is found without a list."""
+"""What a rule can wait for. Each kind of signal is one file here."""
 
-from importlib import import_module
-from pkgutil import iter_modules
+from webhook.signals.absent_taints import AbsentTaints
+from webhook.signals.allocatable import Allocatable
+from webhook.signals.conditions import Conditions
+from webhook.signals.csi_drivers import CsiDrivers
+from webhook.signals.ready_pods import ReadyPods
 
-from webhook.signals.signal import Signal
-
-for _module in iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")
-
-KINDS = sorted(Signal.__subclasses__(), key=lambda kind: kind.__module__, reverse=True)
+KINDS = (ReadyPods, CsiDrivers, Conditions, Allocatable, AbsentTaints)
+"""In the order in which `explain` gives their causes: an agent's pod explains the others."""
