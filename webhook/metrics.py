@@ -30,6 +30,9 @@ admission_time = Histogram(
     f"{_NS}_admission_duration_seconds", "Time to answer a review.", ["webhook"], buckets=_QUICK
 )
 write_failures = Counter(f"{_NS}_write_failures", "Failed writes, conflicts aside.", ["kind"])
+pause_stalled = Gauge(
+    f"{_NS}_pause_stalled", "1 if a pause has made no progress for 5 minutes.", ["daemonset"]
+)
 events_dropped = Counter(f"{_NS}_events_dropped", "Events given up to keep the backlog bounded.")
 certificate_expiry = Gauge(
     f"{_NS}_certificate_expiry_timestamp_seconds", "When the served certificate expires."

@@ -29,8 +29,19 @@ def uids(cluster, *agents):
     return {pod["metadata"]["uid"] for each in agents for pod in cluster.pods(each)}
 
 
-def carried(cluster, name="x"):
-    return sum(names.CARRIED_LABEL in pod["metadata"]["labels"] for pod in cluster.pods(name))
+def is_paused(daemon_set):
+    return names.PAUSED in daemon_set["metadata"].get("annotations", {})
+
+
+async def strategy(cluster, name="x"):
+    """The stored type, and the one that a pause of ours will go back to."""
+    stored = await cluster.daemon_set(name)
+    own = stored["metadata"]["annotations"].get(names.PAUSED)
+    return stored["spec"]["updateStrategy"]["type"], own
+
+
+async def message(cluster, rule):
+    return (await cluster.rule(rule))["status"]["conditions"][0]["message"]
 
 
 async def revisions(cluster, name="x"):
@@ -45,7 +56,10 @@ async def revisions(cluster, name="x"):
 
 
 async def rolled_out(cluster, count, name="x", version="v1", gates=(), seconds=45):
-    """Wait until every pod is of the newest revision, by its hash and by what it really runs."""
+    """Wait until every pod is of the newest revision, by its hash and by what it really runs.
+
+    No pause may be left, so the controller has by then seen every pod that we changed.
+    """
 
     async def found():
         daemon_set = await cluster.daemon_set(name)
@@ -59,17 +73,17 @@ async def rolled_out(cluster, count, name="x", version="v1", gates=(), seconds=4
         ]
         return {
             "observed": status.get("observedGeneration") == daemon_set["metadata"]["generation"],
-            "carried": carried(cluster, name),
+            "paused": is_paused(daemon_set),
             "counts": {len(good), len(cluster.pods(name))}
             | {status.get(each) for each in ("updatedNumberScheduled", "numberAvailable")},
         }
 
-    await eventually(found, {"observed": True, "carried": 0, "counts": {count}}, seconds)
+    await eventually(found, {"observed": True, "paused": False, "counts": {count}}, seconds)
 
 
-async def running(cluster, count=3, strategy="RollingUpdate"):
+async def running(cluster, count=3, update="RollingUpdate"):
     """Start agent x on that many nodes, and return its pods' UIDs."""
-    await cluster.given(agent_doc(strategy=strategy))
+    await cluster.given(agent_doc(strategy=update))
     await cluster.join_many(count)
     await rolled_out(cluster, count)
     return uids(cluster, "x")
@@ -81,9 +95,9 @@ async def templates_are_written(cluster):
     await cluster.given(listing_doc("witness", "witness", select={"pool": "witness"}))
 
     async def changed():
-        return await cluster.generation("witness") > 1
+        written = await cluster.generation("witness") > 1
+        found = (await cluster.client.get(paths.DAEMON_SETS))["items"]
+        return written and not any(map(is_paused, found))
 
     await eventually(changed)
     await cluster.settle()
-    pods = (each.document for each in cluster.kubelets.pods.items.values())
-    assert not any(names.CARRIED_LABEL in pod["metadata"].get("labels", {}) for pod in pods)

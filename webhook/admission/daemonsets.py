@@ -1,10 +1,10 @@
-"""Tolerations for a listed DaemonSet."""
+"""Tolerations for a listed DaemonSet, and the pause in which its running pods get them."""
 
 import msgspec
 
 from webhook.admission.review import Answer, Request, document, set_fields
 from webhook.cluster.caches import Caches
-from webhook.gates import tolerations
+from webhook.gates import pause, tolerations
 from webhook.gates.daemonset_warnings import go_signal_warnings
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
@@ -21,13 +21,20 @@ async def admit_daemon_set(caches: Caches, request: Request) -> Answer:
     warnings = list(go_signal_warnings(graph.listed_by.get(new.key, ()), new))
     writer = request.options.field_manager if request.options else ""
     injection = tolerations.inject(graph, new, old, same_template, writer)
-    if injection is None:
-        return Answer(warnings=warnings)
-    changes: Json = {}
-    if injection.tolerations != new.tolerations:
-        written = msgspec.to_builtins(list(injection.tolerations))
-        changes["spec"] = {"template": {"spec": {"tolerations": written}}}
-    added = ",".join(injection.added) or None
-    if added != (new.metadata.annotations or {}).get(names.ADDED_TOLERATIONS):
-        changes["metadata"] = {"annotations": {names.ADDED_TOLERATIONS: added}}
+    stored = injection.tolerations if injection else new.tolerations
+    kept = old is not None and stored == old.tolerations
+    begins = old is not None and not kept and writer.startswith(tolerations.WRITER)
+    may_go_on = same_template and kept and writer != names.END_OF_PAUSE
+    strategy, paused = pause.admitted(new, old, begins, may_go_on)
+
+    spec: Json = {"updateStrategy": {"type": strategy}} if strategy != new.strategy else {}
+    if stored != new.tolerations:
+        spec["template"] = {"spec": {"tolerations": msgspec.to_builtins(list(stored))}}
+    wanted = {names.PAUSED: paused}
+    if injection:
+        wanted[names.ADDED_TOLERATIONS] = ",".join(injection.added) or None
+    written = new.metadata.annotations or {}
+    changes: Json = {"spec": spec} if spec else {}
+    if annotations := {key: value for key, value in wanted.items() if value != written.get(key)}:
+        changes["metadata"] = {"annotations": annotations}
     return Answer(set_fields(sent, changes), warnings=warnings)

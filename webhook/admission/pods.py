@@ -10,7 +10,6 @@ from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
-from webhook.gates import carry_over
 from webhook.gates.evaluate import evaluate
 from webhook.gates.pod_order import awaits_labels, pod_must_wait
 from webhook.gates.subject import no_room
@@ -19,7 +18,6 @@ from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument, decode_pod
 from webhook.objects.pod_spec import SchedulingGate
-from webhook.objects.wire import Json
 
 _READ_SECONDS = 1.5
 
@@ -30,17 +28,13 @@ async def admit_pod(client: Client, caches: Caches, namespace: str, request: Req
         # The toleration policy's own webhook leaves this account out, to save a second review.
         by_controller = request.user_info.username == DAEMON_SET_CONTROLLER
         return await admit_workload(caches, namespace, request) if by_controller else Answer()
-    changes: Json = {"spec": {}}
-    owner = caches.daemon_sets.items.get(pod.daemon_set) or DaemonSet.owning(pod)
-    complete, labels = carry_over.new_pod(caches.graph, owner, pod)
-    if complete != pod.spec.tolerations:
-        changes["spec"]["tolerations"] = msgspec.to_builtins(list(complete))
-    if await _must_wait(client, caches, pod):
-        gates = [*pod.spec.scheduling_gates, SchedulingGate(names.SCHEDULING_GATE)]
-        changes["spec"]["schedulingGates"] = msgspec.to_builtins(list(dict.fromkeys(gates)))
-        labels[names.GATED_LABEL] = "true"
-    if labels:
-        changes["metadata"] = {"labels": labels}
+    if not await _must_wait(client, caches, pod):
+        return Answer()
+    gates = [*pod.spec.scheduling_gates, SchedulingGate(names.SCHEDULING_GATE)]
+    changes = {
+        "spec": {"schedulingGates": msgspec.to_builtins(list(dict.fromkeys(gates)))},
+        "metadata": {"labels": {names.GATED_LABEL: "true"}},
+    }
     return Answer(set_fields(document(request.object), changes))
 
 

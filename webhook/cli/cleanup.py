@@ -40,7 +40,7 @@ def _preview(traces: Traces, namespace: str) -> list[str]:
         f"- remove {counted(taints, 'taint')}, {counted(cordons, 'cordon')} and our marks and "
         f"labels from {counted(len(changes), 'node')}",
         f"- remove the scheduling gate from {counted(len(traces.pods), 'pod')}",
-        f"- finish or undo a change of tolerations on {counted(len(traces.carried), 'pod')}",
+        f"- finish a change of tolerations on {counted(len(traces.unfinished), 'DaemonSet')}",
         f"- remove the finalizer from {counted(len(traces.with_finalizer), 'rule')}",
         "If Karpenter's startupTaints, a node pool or a kubelet flag gives new nodes a gate's "
         "taint, remove it there too. Nothing will lift it any more.",

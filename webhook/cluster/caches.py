@@ -36,6 +36,8 @@ class Caches:
         self.daemon_sets = Watch(client, paths.DAEMON_SETS, DaemonSet.decode)
         self.pods = PodCache(client)
         self.node_objects = NodeObjectCache(client)
+        self.obstacles: dict[str, str] = {}
+        """The leader fills this in. See `Snapshot.obstacles`."""
         self.graph_listeners: list[Callable[[], None]] = []
         self.verdict_listeners: list[Callable[[], None]] = []
         """Called when a change to a DaemonSet or its pods can alter the verdict on any node."""
@@ -90,6 +92,8 @@ class Caches:
                 self.daemon_sets.items,
                 self.pods.pods,
                 self.node_objects.by_path,
+                self.obstacles,
+                self.rules.items,
             )
         return self._snapshot
 

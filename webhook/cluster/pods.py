@@ -20,6 +20,7 @@ class PodCache:
         self._client = client
         self._namespaces = WatchGroup(self._watch, lambda namespace, watch: self._publish())
         self._wanted: set[str] = set()
+        self._borrowed: set[str] = set()
         self.pods: dict[str, DaemonSetPods] = {}
         """Half a list would look like an outage, so a DaemonSet is here only with all its pods."""
         self.node_listeners: list[Callable[[str], None]] = []
@@ -31,8 +32,28 @@ class PodCache:
 
     def follow(self, daemon_sets: set[str]) -> None:
         self._wanted = daemon_sets
-        self._namespaces.follow(set(map(_namespace, daemon_sets)))
+        self._watch_namespaces()
         self._publish()
+
+    def borrow(self, key: str) -> DaemonSetPods | None:
+        """Any DaemonSet's pods as they are now, or None while they are being listed.
+
+        Its namespace stays watched until `give_back`. `pods` and its listeners are not affected.
+        """
+        if key not in self._borrowed:
+            self._borrowed.add(key)
+            self._watch_namespaces()
+        watch = self._namespaces.watches[_namespace(key)]
+        if watch.listing:
+            return None
+        return self.pods.get(key) or by_daemon_set([key], watch.items.values())[key]
+
+    def give_back(self, key: str) -> None:
+        self._borrowed.discard(key)
+        self._watch_namespaces()
+
+    def _watch_namespaces(self) -> None:
+        self._namespaces.follow(set(map(_namespace, self._wanted | self._borrowed)))
 
     async def filled(self) -> None:
         await self._namespaces.filled()
@@ -65,10 +86,15 @@ class PodCache:
             if lists != self.pods[key].tolerations.keys():
                 for listener in self.toleration_listeners:
                     listener(key)
-        if not (old and new and replace(old, version=new.version) == new):
+        if not (old and new and _as_rules_see(old) == _as_rules_see(new)):
             for node in {pod.node for pod in known}:
                 for listener in self.node_listeners:
                     listener(node)
+
+
+def _as_rules_see(pod: Pod) -> Pod:
+    """Tolerations have listeners of their own, so a pause wakes no node."""
+    return replace(pod, version="", revision="", tolerations=())
 
 
 def _namespace(key: str) -> str:

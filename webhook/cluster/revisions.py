@@ -1,16 +1,14 @@
-"""Reading a DaemonSet's history, and which of its templates each pod runs."""
-
-from collections.abc import Callable
+"""Reading a DaemonSet's history, and moving its pods from one revision to the next."""
 
 import msgspec
 
 from webhook.cluster import paths
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
-from webhook.cluster.watch import PartialMetadata, Watch
-from webhook.gates.carry_over import History
+from webhook.cluster.watch import PartialMetadata
+from webhook.gates.pause import PodWrite
 from webhook.objects.daemonset import DaemonSet
-from webhook.objects.revisions import PodRevision, Revision
+from webhook.objects.revisions import History, Revision
 from webhook.objects.wire import Json
 
 
@@ -53,54 +51,9 @@ async def delete_superseded(client: Client, history: History) -> None:
                 raise
 
 
-async def patch_pod(client: Client, pod: PodRevision, patch: Json) -> None:
+async def patch_pod(client: Client, write: PodWrite) -> None:
     """A write that another webhook takes back counts as refused, since no watch will report it."""
+    pod, patch = write
     answer = await client.patch(paths.of(paths.PODS, pod.key), patch)
     if msgspec.json.decode(answer, type=PartialMetadata).metadata.resource_version == pod.version:
         raise ApiError(422, f"another webhook undid our change to pod {pod.key}")
-
-
-class PodRevisions:
-    """The pods of the DaemonSets that are being worked on, from one watch on each namespace."""
-
-    def __init__(self, client: Client, changed: Callable[[str], None]) -> None:
-        self._client, self._changed = client, changed
-        self._watches: dict[str, Watch[PodRevision]] = {}
-        self._pods: dict[str, dict[str, PodRevision]] = {}
-        self.followed: set[str] = set()
-
-    def follow(self, key: str) -> dict[str, PodRevision] | None:
-        """A live view of the DaemonSet's pods, or None while they are being listed."""
-        self.followed.add(key)
-        namespace = key.partition("/")[0]
-        if (watch := self._watches.get(namespace)) is None:
-            path = paths.within(paths.PODS, namespace)
-            # This selects every pod, but keeps the watch's gauges apart from the pod cache's.
-            params = {"fieldSelector": f"metadata.namespace={namespace}"}
-            watch = Watch(
-                self._client, path, PodRevision.decode, params, keep=lambda p: bool(p.daemon_set)
-            )
-            watch.listeners.append(self._pod_changed)
-            watch.start()
-            self._watches[namespace] = watch
-        return None if watch.listing else self._pods.setdefault(key, {})
-
-    def drop(self, key: str) -> None:
-        self.followed.discard(key)
-        namespace = key.partition("/")[0]
-        prefix = f"{namespace}/"
-        if namespace in self._watches and not any(k.startswith(prefix) for k in self.followed):
-            self._watches.pop(namespace).stop()
-            self._pods = {k: pods for k, pods in self._pods.items() if not k.startswith(prefix)}
-
-    def stop(self) -> None:
-        for watch in self._watches.values():
-            watch.stop()
-
-    def _pod_changed(self, old: PodRevision | None, new: PodRevision | None) -> None:
-        if old:
-            del self._pods[old.daemon_set][old.key]
-        if new:
-            self._pods.setdefault(new.daemon_set, {})[new.key] = new
-        for key in {pod.daemon_set for pod in (old, new) if pod} & self.followed:
-            self._changed(key)

@@ -1,52 +1,66 @@
-"""Having our own webhook add tolerations to a DaemonSet's template.
+"""Having our own webhook begin and end a DaemonSet's pause.
 
 The patch is empty and the webhook does the work, so that we come to own no field.
 """
 
+from collections.abc import Callable
+
 import msgspec
 
 from webhook.cluster import paths
-from webhook.cluster.client import MERGE, Client, Params
+from webhook.cluster.client import MERGE, Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.revisions import read_unchanged
+from webhook.gates.pause import Begin
 from webhook.gates.tolerations import write_name
-from webhook.objects.daemonset import DaemonSet
+from webhook.objects import names
+from webhook.objects.daemonset import ON_DELETE, DaemonSet
 from webhook.objects.revisions import without_tolerations
-from webhook.objects.taints import Taint, tolerating
-from webhook.objects.wire import Json
+from webhook.objects.taints import untolerated
+
+_DRY_RUN = {"dryRun": "All"}
 
 
-async def rehearse_template(client: Client, daemon_set: DaemonSet, coming: list[Taint]) -> None:
-    """A dry run, which also counts as refused if the real write would replace running pods."""
-    before, after = await _write(client, daemon_set, coming, {"dryRun": "All"})
-    rolls = daemon_set.spec.update_strategy.type != "OnDelete"
-    has_pods = daemon_set.status.current_number_scheduled
-    if rolls and has_pods and without_tolerations(before) != without_tolerations(after):
-        meta = daemon_set.metadata
-        raise ApiError(
-            422,
-            "another webhook would change the template too, which would replace every pod. "
-            f"When that suits you, run: kubectl -n {meta.namespace} rollout restart ds/{meta.name}",
-        )
-
-
-async def write_template(client: Client, daemon_set: DaemonSet, coming: list[Taint]) -> None:
-    await _write(client, daemon_set, coming, {})
-
-
-async def _write(
-    client: Client, daemon_set: DaemonSet, coming: list[Taint], params: Params
-) -> tuple[Json, Json]:
-    """Returns the DaemonSet as it was and as it is."""
-    before = await read_unchanged(client, daemon_set)
-    answer = await client.request(
-        "PATCH",
-        paths.of(paths.DAEMON_SETS, daemon_set.key),
-        {"metadata": {"resourceVersion": before["metadata"]["resourceVersion"]}},
-        params={**params, "fieldManager": write_name(daemon_set, coming)},
-        headers={"Content-Type": MERGE},
+async def begin_pause(client: Client, daemon_set: DaemonSet, step: Begin) -> None:
+    if step.rehearsal:
+        pod, patch = step.rehearsal
+        await client.patch(paths.of(paths.PODS, pod.key), patch, params=_DRY_RUN)
+    writer = write_name(daemon_set, step.taints)
+    await _ask(
+        client, daemon_set, writer, lambda new: not untolerated(new.tolerations, step.taints)
     )
-    stored = DaemonSet.decode(answer).tolerations
-    if tolerating(stored, coming) != stored:
-        raise ApiError(422, "the webhook added no tolerations. Can the API server reach it?")
-    return before, msgspec.json.decode(answer, type=Json)
+
+
+async def end_pause(client: Client, daemon_set: DaemonSet) -> None:
+    await _ask(client, daemon_set, names.END_OF_PAUSE, lambda new: not new.paused)
+
+
+async def _ask(
+    client: Client, daemon_set: DaemonSet, writer: str, done: Callable[[DaemonSet], bool]
+) -> None:
+    """A dry run goes first, and counts as refused if the real write would replace running pods."""
+    meta, before = daemon_set.metadata, await read_unchanged(client, daemon_set)
+    own_strategy = daemon_set.paused or daemon_set.strategy
+    rolls = own_strategy != ON_DELETE and daemon_set.status.current_number_scheduled
+    for params in (_DRY_RUN, {}):
+        answer = await client.request(
+            "PATCH",
+            paths.of(paths.DAEMON_SETS, daemon_set.key),
+            {"metadata": {"resourceVersion": before["metadata"]["resourceVersion"]}},
+            params={**params, "fieldManager": writer},
+            headers={"Content-Type": MERGE},
+        )
+        after = msgspec.json.decode(answer)
+        if params and rolls and without_tolerations(before) != without_tolerations(after):
+            raise ApiError(
+                422,
+                "another webhook would change the template too, which would replace every pod. "
+                "When that suits you, run: "
+                f"kubectl -n {meta.namespace} rollout restart ds/{meta.name}",
+            )
+        if not done(DaemonSet.decode(answer)):
+            raise ApiError(
+                422,
+                "our webhook did not act on our write. That is usual during an upgrade. "
+                "Otherwise, check that the API server can reach it.",
+            )

@@ -24,6 +24,10 @@ class Snapshot(Struct, frozen=True, dict=True):
     daemon_sets: Mapping[str, DaemonSet]
     pods: Mapping[str, DaemonSetPods]
     node_objects: Mapping[str, Mapping[str, Any]]
+    obstacles: Mapping[str, str] = {}
+    """What keeps a DaemonSet's pause from beginning or ending, or "". Only the leader finds out."""
+    latest_rules: Mapping[str, Rule] = {}
+    """A graph that lasts keeps the statuses that it was built with. These have the present ones."""
 
     @cached_property
     def at_risk(self) -> dict[Gate, list[str]]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates.daemonset_warnings import what_to_give
-from webhook.gates.tolerations import lacking, may_change
+from webhook.gates.tolerations import coming, lacking, may_change
 from webhook.messages.wording import listing
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import evicts
@@ -53,6 +53,8 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
     if empty := [str(each) for each in required if not each.keys and each.require != "WhereItRuns"]:
         message = f"No DaemonSet is left for {listing(empty)}. Create one, or correct the selector."
         return Soundness(False, "MissingDaemonSet", message)
+    if held_up := _held_up(snapshot, rule):
+        return held_up
     if exposed := _would_evict(snapshot, rule):
         message = (
             f"The taint is added to no running node, as it would evict {listing(exposed)}. "
@@ -69,6 +71,22 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
         dependents = listing(graph.dependents(rule.name)) or "none"
         return Soundness(True, "Terminating", f"The rule stays for its dependents: {dependents}.")
     return Soundness(True, "Enforced", "The rule is in force.")
+
+
+def _held_up(snapshot: Snapshot, rule: Rule) -> Soundness | None:
+    """A command, and a new leader until it has tried for itself, repeat the rule's status."""
+    stored = snapshot.latest_rules.get(rule.name, rule).status.ready.message
+    for key in (each.key for each in rule.spec.daemon_sets):
+        daemon_set = snapshot.daemon_sets[key]
+        if daemon_set.paused:
+            reason, lead = "RolloutPaused", f"DaemonSet {key} is still paused: "
+        else:
+            reason, lead = "MissingTolerations", f"DaemonSet {key} cannot get its tolerations: "
+        said = stored.removeprefix(lead) if stored.startswith(lead) else ""
+        obstacle = snapshot.obstacles.get(key, said)
+        if obstacle and (daemon_set.paused or coming(snapshot.graph, daemon_set)):
+            return Soundness(False, reason, lead + obstacle)
+    return None
 
 
 def _would_evict(snapshot: Snapshot, rule: Rule) -> list[str]:

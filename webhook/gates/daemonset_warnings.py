@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from webhook.gates import tolerations
-from webhook.gates.forecast import will
 from webhook.messages.wording import listing, quoted, whole_listing
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import Gate, untolerated
@@ -28,7 +27,6 @@ def daemon_set_warnings(
     """
     if rule.name not in after.in_force:
         return
-    restarted: list[str] = []
     manual: list[str] = []
     for key in sorted(key for key in daemon_sets if key in after.listed_by):
         daemon_set, among = daemon_sets[key], _added_gates(rule, before, after, key)
@@ -46,13 +44,6 @@ def daemon_set_warnings(
             manual.append(key)
         elif not tolerations.may_change(after, daemon_set):
             yield f"rule {quoted(rule.name)}: {what_to_give(after, daemon_set)}"
-        elif _restarts(daemon_set):
-            restarted.append(key)
-    if restarted:
-        yield (
-            f"{will(rule)} restart these DaemonSets to add tolerations, as this cluster "
-            f"cannot keep their pods: {whole_listing(restarted, _SEE_ALL)}."
-        )
     if manual:
         yield (
             f"rule {quoted(rule.name)}: these DaemonSets lack tolerations and have "
@@ -77,14 +68,6 @@ def _added_gates(rule: Rule, before: Graph, after: Graph | Trial, key: str) -> s
         if after is not before:
             gates.update(before.members(before.upstream(lister) & ~after.upstream(lister)))
     return gates
-
-
-def _restarts(daemon_set: DaemonSet) -> bool:
-    return (
-        daemon_set.template_generation is None
-        and daemon_set.status.current_number_scheduled > 0
-        and daemon_set.spec.update_strategy.type != "OnDelete"
-    )
 
 
 def what_to_give(graph: Graph | Trial, daemon_set: DaemonSet) -> str:

@@ -10,10 +10,8 @@ from webhook.rules.graph import Graph
 
 
 def to_give(graph: Graph, daemon_set: DaemonSet) -> list[Taint]:
-    """The evicting taints that we have all its pods tolerate, however old their template is."""
+    """The evicting taints that its template tolerates, and so even its outdated pods should."""
     needed = tolerations.needs_to_stay(graph, daemon_set.key)
-    if tolerations.may_change(graph, daemon_set):
-        return needed
     lacking = untolerated(daemon_set.tolerations, needed)
     return [taint for taint in needed if taint.gate not in lacking]
 

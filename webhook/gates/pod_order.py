@@ -16,8 +16,12 @@ def served(graph: Graph, daemon_set: str, verdicts: Verdicts) -> list[Verdict]:
 def pod_must_wait(graph: Graph, daemon_set: str, verdicts: Verdicts) -> bool:
     """Whether a pod of `daemon_set` belongs behind the scheduling gate on this node."""
     found = served(graph, daemon_set, verdicts)
-    return bool(found) and all(
-        each.state is State.WAITING and each.hold and each.hold.joining for each in found
+    if not all(each.state is State.WAITING and each.hold and each.hold.joining for each in found):
+        return False
+    # A gated pod counts as unavailable, so on a stuck node it would stop the whole rollout.
+    overdue = sum(graph.bit.get(gate, 0) for gate, each in verdicts.items() if each.overdue)
+    return bool(found) and not any(
+        each.overdue or graph.upstream(each.rule) & overdue for each in found
     )
 
 

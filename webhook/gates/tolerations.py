@@ -11,6 +11,8 @@ from webhook.rules.order import GateSet
 from webhook.rules.rule import Rule
 from webhook.rules.trial import Trial
 
+WRITER = f"{names.APP}-pause"
+
 
 def to_tolerate(graph: Graph | Trial, rule: Rule) -> list[Taint]:
     """The taints that a pod working for `rule` can meet on a node and must not wait for.
@@ -97,10 +99,11 @@ def coming(graph: Graph, daemon_set: DaemonSet) -> list[Taint]:
 def write_name(daemon_set: DaemonSet, taints: Iterable[Taint]) -> str:
     """The field manager under which the leader asks the webhook for these tolerations.
 
-    It names them, so that a replica that knows of a newer rule cannot get ahead of the pods.
+    It names them, so that a replica that knows of a newer rule adds nothing unrehearsed. It is not
+    the name that earlier releases act on, as they would add them with no pause.
     """
     gates = sorted({taint.gate for taint in taints})
-    return names.hashed(names.APP, " ".join([daemon_set.key, *gates]))
+    return names.hashed(WRITER, " ".join([daemon_set.key, *gates]))
 
 
 class Injection(NamedTuple):
@@ -117,9 +120,11 @@ def inject(
 ) -> Injection | None:
     """The tolerations that `new` should be stored with, or None to leave it alone.
 
-    `same_template` says that the two differ in nothing but tolerations. Unless the owner changed
-    their own, the stored list is then kept as it is, order and leftovers included. Only our
-    own write adds to it, as the running pods must have been prepared for that.
+    Ours stay as they are stored, order and leftovers included, so that going back to an earlier
+    manifest gives the template that its pods still have. Only our own, rehearsed write adds to
+    them. Where we may make no such write, an owner's change of the template does.
+
+    `same_template` says that the two differ in nothing but tolerations.
     """
     if not injects(graph, new.key):
         return None
@@ -128,14 +133,15 @@ def inject(
     if (new.metadata.annotations or {}).get(names.ADDED_TOLERATIONS) == "":
         ours -= set(new.tolerations)
     base = tuple(each for each in new.tolerations if each not in ours)
-    if (
-        old
-        and same_template
-        and base == tuple(each for each in old.tolerations if each not in ours)
-    ):
-        taints = coming(graph, old)
-        result = tolerating(old.tolerations, taints if writer == write_name(old, taints) else [])
-    else:
+    if old is None:
         result = tolerating(base, needs(graph, new.key))
+    elif (taints := coming(graph, old)) and writer == write_name(old, taints):
+        # In the order that a DaemonSet gets when it is created, in case it is ever made again.
+        result = tolerating(base, sorted(old.added_taints + taints, key=lambda each: each.gate))
+    else:
+        same_own = base == tuple(each for each in old.tolerations if each not in ours)
+        result = old.tolerations if same_own else tolerating(base, old.added_taints)
+        if not ((same_template and same_own) or may_change(graph, new)):
+            result = tolerating(result, needs(graph, new.key))
     added = [f"{each.key}:{each.effect}" for each in set(result) - set(base)]
     return Injection(result, sorted(added))

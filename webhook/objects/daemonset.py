@@ -8,10 +8,19 @@ from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument
 from webhook.objects.pod_spec import PodSpec
 from webhook.objects.selectors import Selector
-from webhook.objects.taints import Toleration, is_ours, is_passing, repels, untolerated
+from webhook.objects.taints import Taint, Toleration, is_ours, is_passing, repels, untolerated
 from webhook.objects.wire import Meta, Owner, Wire
 
-_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+ON_DELETE = "OnDelete"
+_ROLLING_UPDATE = "RollingUpdate"
+_ALWAYS_TOLERATED = tuple(
+    Toleration.of(f"node.kubernetes.io/{each}")
+    for each in (
+        *("not-ready:NoExecute", "unreachable:NoExecute", "unschedulable:NoSchedule"),
+        *("disk-pressure:NoSchedule", "memory-pressure:NoSchedule", "pid-pressure:NoSchedule"),
+    )
+)
+_ON_HOST_NETWORK = (Toleration.of("node.kubernetes.io/network-unavailable:NoSchedule"),)
 
 
 class _Container(Wire, frozen=True):
@@ -38,7 +47,8 @@ class _Template(Wire, frozen=True):
 
 
 class _Strategy(Wire, frozen=True):
-    type: str = "RollingUpdate"
+    type: str = _ROLLING_UPDATE
+    rolling_update: Wire | None = None
 
 
 class _DaemonSetSpec(Wire, frozen=True):
@@ -52,6 +62,7 @@ class _DaemonSetStatus(Wire, frozen=True):
     observed_generation: int = 0
     current_number_scheduled: int = 0
     updated_number_scheduled: int = 0
+    number_unavailable: int = 0
 
 
 class DaemonSet(Wire, frozen=True):
@@ -88,10 +99,14 @@ class DaemonSet(Wire, frozen=True):
         return self.status.observed_generation == self.metadata.generation
 
     @property
-    def template_generation(self) -> int | None:
-        """The API server adds one for each change of the template, but may stop doing so."""
-        written = (self.metadata.annotations or {}).get(_TEMPLATE_GENERATION, "")
-        return int(written) if written.isdecimal() else None
+    def strategy(self) -> str:
+        return self.spec.update_strategy.type
+
+    @property
+    def paused(self) -> str | None:
+        """While a pause of ours lasts, the strategy to go back to."""
+        own = (self.metadata.annotations or {}).get(names.PAUSED)
+        return own if own in (_ROLLING_UPDATE, ON_DELETE) else None
 
     @property
     def operator(self) -> Owner | None:
@@ -106,14 +121,39 @@ class DaemonSet(Wire, frozen=True):
         return self.pod_spec.tolerations
 
     @property
+    def toleration_state(self) -> object:
+        """Changes with anything that bears on our adding tolerations."""
+        return self.tolerations, self.operator, self.paused
+
+    @property
     def added(self) -> frozenset[Toleration]:
         """The tolerations that our annotation says we added."""
         gates = (self.metadata.annotations or {}).get(names.ADDED_TOLERATIONS, "")
         return frozenset(Toleration.of(gate) for gate in gates.split(",") if is_ours(gate))
 
     @property
+    def added_taints(self) -> list[Taint]:
+        """What `added` is for, in the template's order. Only `Exists` tolerates their value."""
+        ours = self.added
+        return [Taint(each.key, "*", each.effect) for each in self.tolerations if each in ours]
+
+    @property
+    def outdated(self) -> int:
+        return self.status.current_number_scheduled - self.status.updated_number_scheduled
+
+    @property
     def rolling(self) -> bool:
-        return self.status.updated_number_scheduled < self.status.current_number_scheduled
+        return self.outdated > 0
+
+    def counts(self, node: Node) -> bool:
+        """Whether its status counts a pod on `node`: the controller would make one there now."""
+        spec = self.pod_spec
+        given = _ALWAYS_TOLERATED + (_ON_HOST_NETWORK if spec.host_network else ())
+        return not spec.lacking_labels(node.labels, node.name) and all(
+            any(each.matches(taint) for each in spec.tolerations + given)
+            for taint in node.taints.values()
+            if repels(taint.gate)
+        )
 
     def targets(self, node: Node) -> bool:
         """Whether it would run on `node` once every gate is open and every go signal is given."""

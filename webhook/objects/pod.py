@@ -15,6 +15,9 @@ from webhook.objects.pod_spec import PodSpec, SchedulingGate
 from webhook.objects.taints import Toleration
 from webhook.objects.wire import Json, Meta, Wire
 
+HASH_LABEL = "controller-revision-hash"
+GENERATION_LABEL = "pod-template-generation"
+
 
 class _Cause(Wire, frozen=True):
     reason: str = ""
@@ -149,6 +152,12 @@ class Pod(Struct, frozen=True, gc=False):
     run: int = 0
     details: str = ""
     """Only for a report on one node, as these can be long."""
+    revision: str = ""
+    """The hash of the template that the DaemonSet controller takes it to run."""
+    live: bool = True
+    """It is neither terminating nor finished."""
+    carried_from: str | None = None
+    """With the label `carried`: the generation that it had before an earlier release added one."""
 
     @classmethod
     def decode(cls, raw: bytes | msgspec.Raw) -> Pod:
@@ -156,7 +165,7 @@ class Pod(Struct, frozen=True, gc=False):
 
     @classmethod
     def of(cls, pod: PodDocument, with_details: bool = False) -> Pod:
-        meta = pod.metadata
+        meta, labels = pod.metadata, pod.metadata.labels or {}
         return cls(
             f"{meta.namespace}/{meta.name}",
             meta.resource_version,
@@ -170,7 +179,14 @@ class Pod(Struct, frozen=True, gc=False):
             meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0,
             pod.run,
             pod.details[:300] if with_details else "",
+            intern(labels.get(HASH_LABEL, "")),
+            not meta.deletion_timestamp and pod.status.phase not in ("Failed", "Succeeded"),
+            _one_less(labels.get(GENERATION_LABEL, "")) if names.CARRIED_LABEL in labels else None,
         )
+
+
+def _one_less(number: str) -> str:
+    return str(int(number) - 1) if number.isdecimal() else ""
 
 
 class DaemonSetPods:

@@ -1,22 +1,15 @@
-"""What the DaemonSet controller goes by to tell whether a pod is up to date."""
+"""The templates that a DaemonSet has had."""
 
-from sys import intern
+from functools import cached_property
+from itertools import takewhile
 
 import msgspec
 from msgspec import Struct
 
-from webhook.objects import names
-from webhook.objects.pod import decode_pod, shared
+from webhook.objects.daemonset import DaemonSet
+from webhook.objects.pod import HASH_LABEL
 from webhook.objects.taints import Toleration
 from webhook.objects.wire import Json, Meta, Wire, dig, without_nulls
-
-HASH_LABEL = "controller-revision-hash"
-GENERATION_LABEL = "pod-template-generation"
-
-
-def pod_generation(metadata: Meta) -> int | None:
-    label = (metadata.labels or {}).get(GENERATION_LABEL, "")
-    return int(label) if label.isdecimal() else None
 
 
 def without_tolerations(owner: Json) -> Json:
@@ -32,8 +25,6 @@ class _ControllerRevision(Wire, frozen=True):
 
 
 class Revision(Struct, frozen=True):
-    """One of the templates that a DaemonSet has had."""
-
     metadata: Meta
     number: int
     tolerations: tuple[Toleration, ...]
@@ -52,30 +43,33 @@ class Revision(Struct, frozen=True):
         return (self.metadata.labels or {}).get(HASH_LABEL, "")
 
 
-class PodRevision(Struct, frozen=True, gc=False):
-    """A pod, with only what says which template it runs."""
+class History(Struct, frozen=True, dict=True):
+    owner: DaemonSet
+    revisions: tuple[Revision, ...] = ()
+    """Newest first."""
 
-    key: str
-    version: str
-    daemon_set: str
-    hash: str
-    generation: int | None
-    tolerations: tuple[Toleration, ...] = ()
-    carried: bool = False
-    """We set its generation to the one that our own change of the template was to get."""
-    terminating: bool = False
+    @cached_property
+    def current(self) -> Revision | None:
+        """None until the controller has dealt with the template."""
+        newest = self.revisions[0] if self.revisions and self.owner.observed else None
+        tied = newest and any(each.number == newest.number for each in self.revisions[1:])
+        if newest and not tied and newest.tolerations == self.owner.tolerations:
+            return newest
+        return None
 
-    @classmethod
-    def decode(cls, raw: bytes | msgspec.Raw) -> PodRevision:
-        pod = decode_pod(raw)
-        meta, labels = pod.metadata, pod.metadata.labels or {}
-        return cls(
-            f"{meta.namespace}/{meta.name}",
-            meta.resource_version,
-            intern(pod.daemon_set),
-            intern(labels.get(HASH_LABEL, "")),
-            pod_generation(meta),
-            shared(pod.spec.tolerations),
-            names.CARRIED_LABEL in labels,
-            meta.deletion_timestamp is not None,
-        )
+    @cached_property
+    def extended(self) -> set[str]:
+        """The hashes of the revisions that lack nothing of the current one but our tolerations."""
+        if (current := self.current) is None:
+            return set()
+        now, ours = set(current.tolerations), self.owner.added
+        return {
+            each.hash
+            for each in self.revisions
+            if each.rest == current.rest and now - ours <= set(each.tolerations) < now
+        }
+
+    @property
+    def superseded(self) -> list[Revision]:
+        """The revisions that `rollout undo` would go back to, only to find nothing to undo."""
+        return list(takewhile(lambda each: each.hash in self.extended, self.revisions[1:]))

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from webhook.cluster import paths, snapshot
 from webhook.cluster.backstop import open_node
-from webhook.cluster.client import JSON_PATCH, STRATEGIC, Client
+from webhook.cluster.client import STRATEGIC, Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.lease import live_holder
 from webhook.gates import plan
 from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.pod import UNGATE, Pod
-from webhook.objects.revisions import PodRevision
 from webhook.objects.wire import dig
-from webhook.operations.carried_pods import find_carried_pods, settle_pod
+from webhook.operations import pauses
+from webhook.operations.ownership import disown
 from webhook.operations.writes import Job, node_change, run_all, with_retries
 from webhook.rules.rule import Rule
 
@@ -34,7 +34,10 @@ class Traces(NamedTuple):
     rules: list[Rule]
     nodes: list[Node]
     pods: list[Pod]
-    carried: list[PodRevision]
+    unfinished: list[str]
+    """The DaemonSets that are paused, or have pods with the label `carried`."""
+    strays: list[Pod]
+    """The pods that have that label and no DaemonSet."""
 
     @property
     def with_finalizer(self) -> list[Rule]:
@@ -42,7 +45,7 @@ class Traces(NamedTuple):
 
     @property
     def total(self) -> int:
-        return len(self.nodes) + len(self.pods) + len(self.carried) + len(self.with_finalizer)
+        return len([*self.nodes, *self.pods, *self.unfinished, *self.strays, *self.with_finalizer])
 
 
 async def find_traces(client: Client) -> Traces:
@@ -56,7 +59,12 @@ async def find_traces(client: Client) -> Traces:
     nodes = (await snapshot.read_nodes(client)).values()
     marked = [node for node in nodes if plan.cleaned(node, rules) != node or node.has_birth_taint]
     gated = await snapshot.read_gated_pods(client)
-    return Traces(rules, marked, gated, await find_carried_pods(client))
+    daemon_sets = await snapshot.read_daemon_sets(client)
+    carried = await pauses.find_carried_pods(client)
+    owners = {pod.daemon_set for pod in carried}
+    unfinished = [key for key, each in daemon_sets.items() if each.paused or key in owners]
+    strays = [pod for pod in carried if pod.daemon_set not in daemon_sets]
+    return Traces(rules, marked, gated, unfinished, strays)
 
 
 async def stop_server(client: Client, namespace: str) -> None:
@@ -83,16 +91,7 @@ async def stop_server(client: Client, namespace: str) -> None:
 async def _scale_to_zero(client: Client, deployment: str) -> None:
     """This also disowns `replicas`, or the server-side apply that brings us back would conflict."""
     await client.patch(f"{deployment}/scale", {"spec": {"replicas": 0}})
-    metadata = (await client.get(deployment))["metadata"]
-    for index, entry in enumerate(metadata.get("managedFields", ())):
-        if entry["manager"] == names.APP:
-            version = metadata["resourceVersion"]
-            patch = [
-                {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
-                {"op": "remove", "path": f"/metadata/managedFields/{index}"},
-            ]
-            await client.patch(deployment, patch, JSON_PATCH)
-            return
+    await disown(client, deployment)
 
 
 async def remove(client: Client, traces: Traces, advance: Callable[[], None]) -> list[str]:
@@ -114,11 +113,15 @@ async def remove(client: Client, traces: Traces, advance: Callable[[], None]) ->
     async def ungate(key: str) -> None:
         await client.patch(paths.of(paths.PODS, key), UNGATE, STRATEGIC)
 
-    settle = partial(settle_pod, client, {})
     jobs: list[tuple[str, Job]] = [
         *((f"node {each.name}", node_job(each)) for each in traces.nodes),
         *((f"pod {pod.key}", partial(ungate, pod.key)) for pod in traces.pods),
-        *((f"pod {pod.key}", partial(settle, pod.key)) for pod in traces.carried),
+        *((f"pod {pod.key}", partial(pauses.put_back, client, pod)) for pod in traces.strays),
         *((f"rule {rule.name}", partial(free_rule, rule.name)) for rule in traces.with_finalizer),
     ]
-    return await run_all(jobs, advance)
+    failures = await run_all(jobs, advance)
+    # These wait for the DaemonSet controller, which must delay the release of no node.
+    for key in traces.unfinished:
+        job = partial(pauses.finish, client, key)
+        failures += await run_all([(f"DaemonSet {key}", job)], advance)
+    return failures

@@ -48,6 +48,7 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
         (caches.rules.listeners, rules.rule_changed),
         (caches.policies.listeners, lambda old, new: nodes.sweep.request()),
         (caches.nodes.listeners, nodes.node_changed),
+        (caches.nodes.listeners, pods.node_changed),
         (caches.daemon_sets.listeners, daemon_sets.daemon_set_changed),
         (caches.daemon_sets.listeners, rules.daemon_set_changed),
         (caches.node_objects.node_listeners, nodes.check),
@@ -55,7 +56,8 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
         (caches.pods.node_listeners, nodes.check),
         (caches.pods.coverage_listeners, nodes.sweep.request),
         (caches.pods.coverage_listeners, daemon_sets.coverage_changed),
-        (caches.pods.toleration_listeners, daemon_sets.pods_changed),
+        (caches.pods.toleration_listeners, daemon_sets.check),
+        (daemon_sets.listeners, rules.everything_changed),
         (nodes.listeners, pods.node_checked),
     ]
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Taking our scheduling gate off pods whose turn has come."""
+"""Taking our scheduling gate off pods whose turn has come, and seeing off those with no node."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,18 +11,22 @@ from webhook.cluster.watch import Watch
 from webhook.gates.evaluate import evaluate
 from webhook.gates.pod_order import awaits_labels, pod_may_go
 from webhook.gates.subject import no_room
+from webhook.objects import names
 from webhook.objects.node import Node
-from webhook.objects.pod import UNGATE, Pod
-from webhook.objects.revisions import HASH_LABEL
+from webhook.objects.pod import HASH_LABEL, UNGATE, Pod
+from webhook.objects.wire import timestamp
 from webhook.reconciler.queue import WorkQueue
+from webhook.reconciler.timers import Timers
 
 _WRITERS = 8
+_REMINDER_SECONDS = 5
 
 
 class PodReconciler:
     def __init__(self, client: Client, caches: Caches, leads: Callable[[], bool]) -> None:
         self._client, self._caches = client, caches
         self._queue = WorkQueue("Pod", self._ungate, leads)
+        self._reminders = Timers(self._queue.add)
         # Not by our own label: a pod that lost it would drop out of sight with its gate still on.
         unbound = {"fieldSelector": "spec.nodeName=", "labelSelector": HASH_LABEL}
         self._gated = Watch(
@@ -39,11 +43,16 @@ class PodReconciler:
             await self._queue.run(_WRITERS)
         finally:
             self._gated.stop()
+            self._reminders.cancel_all()
+
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old and not new:
+            self.node_checked(old.name)
 
     def node_checked(self, name: str) -> None:
         node = self._caches.nodes.items.get(name)
         for key in self._by_node.get(name, ()):
-            if self._may_go(self._gated.items[key], node):
+            if node is None or self._may_go(self._gated.items[key], node):
                 self._queue.add(key)
 
     def graph_changed(self) -> None:
@@ -54,6 +63,8 @@ class PodReconciler:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old:
+            if not new:
+                self._reminders.cancel(old.key)
             self._ungated.discard(old.key)
             self._by_node[old.node].discard(old.key)
             if not self._by_node[old.node]:
@@ -82,3 +93,8 @@ class PodReconciler:
             await self._client.patch(paths.of(paths.PODS, key), UNGATE, STRATEGIC)
             if self._gated.items.get(key) is pod:
                 self._ungated.add(key)
+        elif node is None:
+            # A node's deletion does not wake the controller, but any change to its pod does.
+            seen = {names.NODE_GONE: timestamp(self._caches.now())}
+            await self._client.patch(paths.of(paths.PODS, key), {"metadata": {"annotations": seen}})
+            self._reminders.set(key, _REMINDER_SECONDS)

@@ -48,7 +48,7 @@ class RuleReconciler:
             metrics.forget_rule(old.name)
 
     def daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
-        if not (old and new and (old.tolerations, old.operator) == (new.tolerations, new.operator)):
+        if not (old and new and old.toleration_state == new.toleration_state):
             self.everything_changed()
 
     async def run(self, until_calm: Callable[[], Awaitable[None]]) -> None:

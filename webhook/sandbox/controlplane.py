@@ -87,16 +87,19 @@ class ControlPlane:
             raise SandboxError(f"kubectl {' '.join(map(str, arguments))} failed: {result.err}")
         return result
 
-    async def until_ready(self) -> None:
+    async def until_ready(self, kubeconfig: Path | None = None) -> None:
+        """With `kubeconfig`, for the API server that it names."""
+
         async def ready() -> bool:
             self._etcd.require_running()
             self.api_server.require_running()
             try:
-                return bool(await self.client.request("GET", "/readyz"))
+                return bool(await client.request("GET", "/readyz"))
             except ApiError:
                 return False
 
-        await until(ready, "the API server")
+        async with connect(str(kubeconfig or self.kubeconfig)) as client:
+            await until(ready, "the API server")
 
     async def start(self, controllers: Sequence[str]) -> None:
         self._write_credentials()
@@ -155,15 +158,18 @@ class ControlPlane:
                 f"--initial-cluster=default={peer}",
             ],
         )
-        self.api_server = self.spawn(
-            "kube-apiserver",
+        self.api_server = self.spawn_api_server("kube-apiserver", self.port)
+
+    def spawn_api_server(self, name: str, port: int) -> Process:
+        return self.spawn(
+            name,
             [
                 self.binaries / "kube-apiserver",
-                f"--etcd-servers={etcd}",
+                f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
                 "--endpoint-reconciler-type=none",
-                f"--secure-port={self.port}",
+                f"--secure-port={port}",
                 f"--service-cluster-ip-range={self.network}.0/25",
                 "--tls-cert-file=api.crt",
                 "--tls-private-key-file=api.key",

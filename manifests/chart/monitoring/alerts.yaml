@@ -57,6 +57,12 @@ groups:
         annotations:
           summary: Writes to a {{ $labels.kind }} keep failing.
           description: The leader's log names the object and the cause.
+      - alert: NodeReadinessPauseStalled
+        expr: max by (daemonset) (node_readiness_pause_stalled) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Our pause of DaemonSet {{ $labels.daemonset }} has made no progress for 5 minutes.
+          description: "For the cause and the way to end it, run: kubectl readiness status"
       - alert: NodeReadinessCertificateExpiring
         expr: min(node_readiness_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         labels: {severity: warning}
