@@ -17,6 +17,7 @@ EXPIRY = "node_readiness_certificate_expiry_timestamp_seconds"
 FAILURES = 'node_readiness_write_failures_total{pod="a",kind="node"}'
 DEFERRED = 'node_readiness_nodes{pod="a",rule="cni",state="deferred"}'
 OVERDUE = 'node_readiness_overdue_nodes{pod="a",rule="cni"}'
+STALLED = 'node_readiness_pause_stalled{pod="a",daemonset="agents/cni"}'
 SOUND = 'node_readiness_rule_ready{pod="a",rule="cni"}'
 
 
@@ -32,6 +33,7 @@ HEALTHY = {
     DEFERRED: "0x60",
     OVERDUE: "0x60",
     SOUND: "1x60",
+    STALLED: "0x60",
     **{of(MISSED, pod): "0x60" for pod in "ab"},
     **{of(STARTED, pod): "0x60" for pod in "ab"},
     **{of(EXPIRY, pod): f"{90 * DAY}x60" for pod in "ab"},
@@ -45,6 +47,7 @@ FIRING = {
     "a rule is unsound": ("RuleNotReady", {"rule": "cni"}, {SOUND: "1x20 0x39"}),
     "nodes stay deferred": ("NodesDeferred", {"rule": "cni"}, {DEFERRED: "0x5 2x54"}),
     "writes keep failing": ("WritesFailing", {"kind": "node"}, {FAILURES: "_x10 1+6x50"}),
+    "a pause has stalled": ("PauseStalled", {"daemonset": "agents/cni"}, {STALLED: "0x38 1x21"}),
     "one certificate is old": ("CertificateExpiring", {}, {of(EXPIRY, "b"): f"{6 * DAY}x60"}),
     "a running process counts a miss": ("AdmissionMissed", {}, {of(MISSED): "0x34 1x25"}),
     "a new pod counts a miss before its first scrape": (

@@ -6,12 +6,16 @@ from contextlib import aclosing
 from statistics import median
 
 from tests.bench import fleet, latency, rig
-from tests.builders import POOL, WILDCARD, gate, rule_doc, toleration
-from tests.scrape import api_metrics, total, writes
+from tests.builders import POOL, WILDCARD, gate, rule_doc, taint, toleration
+from tests.e2e.agents import is_paused
+from tests.scrape import api_metrics, total
 from webhook.cluster import paths
-from webhook.cluster.client import METADATA_LIST
+from webhook.cluster.watch import Watch
+from webhook.objects.pod import Pod
 from webhook.sandbox.kubelets import kubelets
 from webhook.sandbox.processes import until
+
+ON_NEW_NODE = "spec.nodeName=new"
 
 
 async def pods_listed(plane):
@@ -52,17 +56,10 @@ async def daemon_sets(plane):
     return (await plane.client.get(paths.within(paths.DAEMON_SETS, "agents")))["items"]
 
 
-async def is_carrying(plane):
-    await asyncio.sleep(0.5)
-    params = {"labelSelector": "readiness.k8s.io/carried", "resourceVersion": "0"}
-    listing = await plane.client.get(paths.PODS, params=params, headers={"Accept": METADATA_LIST})
-    return bool(listing["items"])
-
-
 async def pod_traffic(plane):
     text = await api_metrics(plane.client)
-    created = total(text, "apiserver_request_total", verb="POST", resource="pods", subresource="")
-    return writes(text, "pods"), created
+    stored = {"resource": "pods", "subresource": "", "dry_run": ""}
+    return [total(text, "apiserver_request_total", verb=v, **stored) for v in ("PATCH", "DELETE")]
 
 
 async def tolerations(agents, count, probes):
@@ -72,13 +69,20 @@ async def tolerations(agents, count, probes):
     async def all_ready():
         return all(each["status"]["numberReady"] == count for each in await daemon_sets(plane))
 
-    async def templates_changed():
-        return all(key in str(each["spec"]) for each in await daemon_sets(plane))
+    async def all_changed():
+        found = await daemon_sets(plane)
+        return all(key in str(each["spec"]) and not is_paused(each) for each in found)
 
-    async def carried_over():
-        await until(templates_changed, "the templates to change", 600)
-        while await is_carrying(plane):
-            pass
+    async def pauses_ended():
+        await until(all_changed, "the pauses to end", 600)
+        return time.perf_counter() - began
+
+    async def all_bound():
+        return len(arrivals.items) == agents
+
+    async def new_node_served():
+        await fleet.populate(plane, ["new"], taints=[taint("new")])
+        await until(all_bound, "the new node's agents", 600)
         return time.perf_counter() - began
 
     rules = [latency.PROBED, rule_doc("agents", agents=names)]
@@ -91,9 +95,12 @@ async def tolerations(agents, count, probes):
             await until(all_ready, "the agents to start", 600)
         async with rig.serving(plane, rules):
             quiet = [each async for each in latency.sample(plane, "quiet")]
+            arrivals = Watch(plane.client, paths.PODS, Pod.decode, {"fieldSelector": ON_NEW_NODE})
+            await arrivals.catch_up()
             before, began, busy = await pod_traffic(plane), time.perf_counter(), []
             await plane.client.save(paths.RULES, rule_doc("new"))
-            done = asyncio.create_task(carried_over())
+            done = asyncio.create_task(pauses_ended())
+            joined = asyncio.create_task(new_node_served())
             # The leader begins once the rules have been unchanged for 2 s.
             await asyncio.sleep(2)
             async with aclosing(latency.sample(plane, "busy", pause=agents / 200)) as samples:
@@ -101,11 +108,14 @@ async def tolerations(agents, count, probes):
                     busy.append(each)
                     if done.done():
                         break
-            seconds, after = await done, await pod_traffic(plane)
+            seconds, waited, after = await done, await joined, await pod_traffic(plane)
+            arrivals.stop()
     written, replaced = (new - old for new, old in zip(after, before, strict=True))
     work = f"A new toleration for {agents * count:,} pods"
-    note = f"{seconds:.0f} s; {replaced:.0f} pods replaced"
-    yield rig.Row(f"{work}, writes a pod", "", written / agents / count, None, "<= 3", note)
+    note = f"{replaced:.0f} pods replaced"
+    yield rig.Row(f"{work}, writes a pod", "", written / agents / count, None, "1", note)
+    yield rig.Row(f"{work}, until every pause has ended", "s", seconds)
+    yield rig.Row(f"{work}, until a new node has every agent", "s", waited, goal="<= 5")
     note = f"worst {max(busy):.0f} vs {max(quiet):.0f} ms, of {len(busy)} and {len(quiet)}"
     work += ", median release meanwhile, against before"
     yield rig.Row(work, "ms", median(busy), median(quiet), note=note)

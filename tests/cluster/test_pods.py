@@ -96,8 +96,22 @@ async def test_only_the_first_and_last_pod_to_change_tolerations_are_news(bench)
     await bench.follow(X)
     for node, news in (("a", [X]), ("b", [X]), ("c", [X, X])):
         await bench.tolerate(f"x-{node}")
-        await eventually(lambda node=node: node in bench.nodes)
-        assert bench.tolerations == news
+        await eventually(lambda node=node: bool(bench.cache.pods[X].on(node)[0].tolerations[2:]))
+        assert (bench.tolerations, bench.nodes) == (news, [])
+
+
+async def test_borrowed_pods_share_the_watch_and_are_no_news(bench, proxy):
+    await bench.add("x", "a")
+    await bench.add("y", "b")
+    assert bench.cache.borrow(Y) is None
+    await bench.follow(X)
+    bench.cache.follow(set())
+    assert [pod.node for pod in bench.cache.borrow(Y)] == ["b"]
+    assert bench.coverage == [{X: ["a"]}, {}]
+    await eventually(lambda: len(proxy.requests("GET", PODS)), 2)
+    bench.cache.give_back(Y)
+    assert bench.cache.borrow(Y) is None
+    bench.cache.give_back(Y)
 
 
 async def test_waiting_for_pods_ends_when_they_are_no_longer_wanted(bench, proxy):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.builders import daemon_set_doc, rule_doc, toleration
+from tests.e2e.agents import strategy
 from tests.e2e.harness import as_yaml, eventually
 from webhook.cluster import paths
 from webhook.objects import names
@@ -17,6 +18,12 @@ CLIENTS = {
 }
 
 
+async def changed_by_us(cluster, *gates):
+    """That takes two generations: one to begin the pause, and one to end it."""
+    await cluster.tolerates("x", *gates)
+    await eventually(lambda: strategy(cluster), ("RollingUpdate", None))
+
+
 @pytest.mark.parametrize("own", [[], [OWN]], ids=["no tolerations", "own tolerations"])
 @pytest.mark.parametrize("client", CLIENTS)
 async def test_applying_again_restarts_nothing_and_shows_no_drift(cluster, client, own):
@@ -27,15 +34,15 @@ async def test_applying_again_restarts_nothing_and_shows_no_drift(cluster, clien
     await cluster.kubectl(*(["apply"] if client == "replace" else write), "-f", "-", stdin=manifest)
     await cluster.given(rule_doc("a"))
     await cluster.kubectl("delete", "nrr", "gone")
-    await cluster.tolerates("x", "a", "gone", "m")
+    await changed_by_us(cluster, "a", "gone", "m")
     for _ in range(2):
         assert (await cluster.plane.run("kubectl", *diff, "-f", "-", stdin=manifest))[:2] == (0, "")
         await cluster.kubectl(*write, "-f", "-", stdin=manifest)
-        assert await cluster.generation("x") == 2
+        assert await cluster.generation("x") == 3
     changed = as_yaml(daemon_set_doc("x", *own, image="example.com/v2"))
     await cluster.kubectl(*write, "-f", "-", stdin=changed)
-    await cluster.tolerates("x", "a", "m")
-    assert await cluster.generation("x") == 3
+    await cluster.tolerates("x", "a", "gone", "m")
+    assert await cluster.generation("x") == 4
 
 
 async def test_tolerations_become_the_owners_once_our_annotation_is_emptied(cluster):
@@ -50,14 +57,16 @@ async def test_tolerations_become_the_owners_once_our_annotation_is_emptied(clus
     await cluster.kubectl("delete", "nrr", "a")
     await cluster.kubectl("set", "image", "-n", "agents", "ds/x", "main=example.com/v2")
     await cluster.tolerates("x", "a")
+    await cluster.kubectl("replace", "-f", "-", stdin=as_yaml(daemon_set_doc("x")))
+    await cluster.tolerates("x")
 
 
 async def test_ten_rules_applied_together_change_a_daemon_set_once(cluster):
     await cluster.given(daemon_set_doc("x"), daemon_set_doc("unlisted"))
     rules = [rule_doc("r0", agents=["x"]), *(rule_doc(f"r{n}", f"r{n - 1}") for n in range(1, 10))]
-    assert "restart" not in await cluster.given(*rules)
-    await cluster.tolerates("x", *(f"r{n}" for n in range(10)))
-    assert (await cluster.generation("x"), await cluster.generation("unlisted")) == (2, 1)
+    await cluster.given(*rules)
+    await changed_by_us(cluster, *(f"r{n}" for n in range(10)))
+    assert (await cluster.generation("x"), await cluster.generation("unlisted")) == (3, 1)
 
 
 async def test_a_dry_run_gives_the_same_warnings_and_patch_and_changes_nothing(cluster):
@@ -91,10 +100,10 @@ async def test_an_operator_that_rewrites_its_daemon_set_is_never_fought(cluster)
         rule_doc("a", daemonSets=manual), rule_doc("b", "a", agents=["x"])
     )
     assert "injectTolerations: false: agents/manual" in warnings
-    await cluster.tolerates("x", "b")
+    await changed_by_us(cluster, "b")
     for name in ("manual", "x") * 3:
         await cluster.kubectl("replace", "-f", "-", stdin=as_yaml(daemon_set_doc(name, OWN)))
-    assert (await cluster.generation("manual"), await cluster.generation("x")) == (1, 2)
+    assert (await cluster.generation("manual"), await cluster.generation("x")) == (1, 3)
 
     async def published():
         return (await cluster.rule("a"))["status"]["tolerations"]
@@ -102,16 +111,14 @@ async def test_an_operator_that_rewrites_its_daemon_set_is_never_fought(cluster)
     await eventually(published, [toleration("a"), toleration("b")])
 
 
-@pytest.mark.parametrize("strategy", ["OnDelete", "RollingUpdate"])
-async def test_a_no_execute_gate_evicts_no_pod_that_is_meant_to_tolerate_it(cluster, strategy):
+async def test_a_no_execute_gate_evicts_no_pod_that_is_meant_to_tolerate_it(cluster):
     agent = daemon_set_doc("x")
-    agent["spec"]["updateStrategy"] = {"type": strategy}
+    agent["spec"]["updateStrategy"] = {"type": "OnDelete"}
     await cluster.given(agent, daemon_set_doc("bystander"))
     nodes = await cluster.join_many(3)
     for node in nodes:
         await cluster.until("ready", "x", node)
-    # The rollout stalls at its first pod, which leaves the others on the old template.
-    cluster.hold_pods("x")
+    # This leaves every pod on the old template.
     agent["spec"]["template"]["spec"]["containers"][0]["image"] = "example.com/v2"
     await cluster.given(agent)
     listed = [{"namespace": "agents", "name": "x"}]
@@ -119,8 +126,7 @@ async def test_a_no_execute_gate_evicts_no_pod_that_is_meant_to_tolerate_it(clus
     for node in nodes:
         await cluster.until("deleted", "bystander", node)
     await cluster.settle()
-    replaced = [node for node in nodes if cluster.happened("deleted", "x", node)]
-    assert len(replaced) == (strategy == "RollingUpdate")
+    assert not [node for node in nodes if cluster.happened("deleted", "x", node)]
     assert all(
         toleration("a", "NoExecute") in pod["spec"]["tolerations"] for pod in cluster.pods("x")
     )
@@ -158,7 +164,7 @@ async def test_a_daemon_set_stored_while_we_are_down_is_repaired(cluster):
     await cluster.given(daemon_set_doc("x"))
     await cluster.tolerates("x")
     await cluster.start()
-    await cluster.tolerates("x", "a")
+    await changed_by_us(cluster, "a")
     managers = {
         each["manager"] for each in (await cluster.daemon_set("x"))["metadata"]["managedFields"]
     }

@@ -5,6 +5,7 @@ import shutil
 
 from tests.builders import WILDCARD, daemon_set_doc, rule_doc
 from tests.chart import CHART
+from tests.e2e.agents import strategy
 from tests.e2e.backstop import holds_unseen_nodes, until_armed
 from tests.e2e.harness import as_yaml, cluster_on, eventually
 from webhook import MANIFESTS
@@ -42,6 +43,8 @@ async def test_one_chart_of_rules_and_daemon_sets_installs_upgrades_and_uninstal
     await cluster.until("lifted", "validation")
     await eventually(lambda: list(cluster.timeline.faults("n", waits)), [])
 
+    for name in waits:
+        await eventually(lambda name=name: strategy(cluster, name), ("RollingUpdate", None))
     generations = [await cluster.generation(name) for name in waits]
     for method in ("--server-side=true", "--server-side=false"):
         await helm(cluster.plane, "upgrade", "gpu", tmp_path, method)

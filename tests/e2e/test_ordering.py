@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.builders import POOL, WILDCARD, bootstrap_doc, daemon_set_doc, pod_doc, rule_doc
+from tests.e2e.agents import rolled_out
 from tests.e2e.harness import eventually
 from webhook.cluster import paths
 from webhook.objects import names
@@ -105,6 +106,28 @@ async def test_a_pod_whose_turn_came_while_we_were_down_is_let_go(cluster):
     await cluster.start()
     await cluster.until("bound", "b")
     await cluster.held_by()
+
+
+async def test_a_gated_pod_goes_with_its_node(cluster):
+    await gated_agent(cluster)
+    # With nothing left to wake it, the controller would not notice that the node is gone.
+    await cluster.settle()
+    await cluster.kubectl("delete", "node", "n")
+    await eventually(lambda: cluster.pods("b"), [])
+    await cluster.kubectl("rollout", "status", "-n", "agents", "ds/b", "--timeout=30s")
+
+
+async def test_a_node_that_is_overdue_no_longer_stops_an_agents_rollout(cluster):
+    await gated_agent(cluster)
+    await cluster.join("working", a="True")
+    await cluster.held_by(node="working")
+    await cluster.given(daemon_set_doc("b", WILDCARD, image="example.com/v2"))
+    await cluster.until("gated", "b", times=2)
+    await cluster.settle()
+    assert not cluster.happened("deleted", "b", "working")
+    await cluster.edit("a", deadlineSeconds=1)
+    await rolled_out(cluster, 2, "b", "v2")
+    assert await cluster.gates() == {"a", "b"}
 
 
 async def test_someone_elses_scheduling_gate_stays(cluster):

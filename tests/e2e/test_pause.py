@@ -1,8 +1,9 @@
 """Running pods get their tolerations in place, under the real DaemonSet controller."""
 
-import asyncio
 from collections import Counter
+from itertools import product
 
+import pytest
 import yaml
 
 from tests.builders import policy_doc
@@ -10,11 +11,11 @@ from tests.chart import CHART
 from tests.e2e.agents import (
     STRATEGIES,
     agent_doc,
-    carried,
     listing_doc,
     revisions,
     rolled_out,
     running,
+    strategy,
     uids,
 )
 from tests.e2e.harness import as_yaml, eventually
@@ -26,57 +27,70 @@ from webhook.objects.names import APP, NAMESPACE
 PODS = paths.within(paths.PODS, "agents")
 
 
-async def test_ten_new_gates_replace_none_of_a_thousand_pods(cluster, proxy):
-    agents = {f"x{n}": list(STRATEGIES)[n % 3] for n in range(10)}
-    await cluster.join_many(100)
+async def test_new_gates_cost_each_pod_one_write_and_replace_none(cluster, proxy):
+    agents = {f"x{n}": each for n, each in enumerate(STRATEGIES)}
+    await cluster.join_many(20)
     await cluster.given(*(agent_doc(*each) for each in agents.items()))
     for name in agents:
-        await rolled_out(cluster, 100, name, seconds=300)
-    before, gates = uids(cluster, *agents), [f"g{n}" for n in range(10)]
-    lists = []
+        await rolled_out(cluster, 20, name)
+    before, gates = uids(cluster, *agents), [f"g{n}" for n in range(3)]
+    strategies = [(await cluster.daemon_set(name))["spec"]["updateStrategy"] for name in agents]
+    lists, writes = [], Counter()
 
-    async def note_lists(request):
+    async def note(request):
         if request.path == PODS and not {"watch", "continue"} & request.query.keys():
             lists.append(request.query)
+        if request.method == "PATCH" and PODS in request.path and "dryRun" not in request.query:
+            writes[request.path] += 1
 
-    proxy.intercept = note_lists
-
-    rules = [listing_doc(gate, name) for gate, name in zip(gates, agents, strict=True)]
-    assert "restart" not in await cluster.given(*rules)
-    for name, strategy in agents.items():
-        await rolled_out(cluster, 100, name, gates=gates, seconds=300)
-        await cluster.tolerates(name, *gates)
-        if strategy != "OnDelete":
-            await cluster.kubectl("rollout", "status", "-n", "agents", f"ds/{name}", "--timeout=9s")
-
-    assert (len(before), uids(cluster, *agents)) == (1000, before)
-    writes = Counter(path for _, verb, path in proxy.log if verb == "PATCH" and PODS in path)
-    print("pods by number of writes:", Counter(writes.values()))
-    assert len(writes) == 1000
-    assert max(writes.values()) <= 3
-    assert len(lists) == 1
+    proxy.intercept = note
+    await cluster.given(*map(listing_doc, gates, agents))
+    for name, own in zip(agents, strategies, strict=True):
+        await rolled_out(cluster, 20, name, gates=gates)
+        assert (await cluster.daemon_set(name))["spec"]["updateStrategy"] == own
+    await cluster.kubectl("rollout", "status", "-n", "agents", "ds/x0", "--timeout=30s")
+    assert uids(cluster, *agents) == before
+    assert (Counter(writes.values()), len(lists)) == ({1: 60}, 1)
 
 
-async def test_gate_after_gate_replaces_no_pod_and_undo_goes_to_the_owners_last_template(cluster):
+async def test_undo_goes_to_the_owners_last_template_and_spares_the_pods_that_still_run_it(cluster):
     await running(cluster)
     await cluster.given(policy_doc(tolerations={"mode": "Enforce"}), agent_doc(version="v2"))
     await rolled_out(cluster, 3, version="v2")
-    before = uids(cluster, "x")
-    # The suspended override is a waiver, and brings the shared gate only once it is resumed.
-    other = listing_doc("other", select={"pool": "other"})
-    shared = listing_doc("shared", key="other", priority=1, suspend=True)
-    await cluster.given(listing_doc("a", "x"), other, shared)
-    await rolled_out(cluster, 3, version="v2", gates=["a"])
-    await cluster.edit("shared", suspend=False)
-    await rolled_out(cluster, 3, version="v2", gates=["a", "other"])
+    before, gates = uids(cluster, "x"), []
+    for gate, listed in (("z", ["x"]), ("a", []), ("gone", [])):
+        await cluster.given(listing_doc(gate, *listed))
+        await rolled_out(cluster, 3, version="v2", gates=(gates := [*gates, gate]))
+    await cluster.kubectl("delete", "nrr", "gone")
+    assert (uids(cluster, "x"), len(await revisions(cluster))) == (before, 2)
+
+    def images():
+        return sorted(pod["spec"]["containers"][0]["image"][-2:] for pod in cluster.pods("x"))
+
+    undo, revert = ["rollout", "undo", "-n", "agents", "ds/x"], ["replace", "-f", "-"]
+    cluster.kubelets.start_time = lambda pod: None if "example.com/v9" in str(pod) else 0
+    for back in (undo, revert):
+        await cluster.given(agent_doc(version="v9"))
+        await eventually(images, ["v2", "v2", "v9"])
+        healthy = before & uids(cluster, "x")
+        await cluster.kubectl(*back, stdin=as_yaml(agent_doc(version="v2")))
+        await rolled_out(cluster, 3, version="v2", gates=gates)
+        before = uids(cluster, "x")
+        assert (len(healthy), healthy < before) == (2, True)
+
+
+async def test_a_daemon_set_that_is_made_again_keeps_its_pods_and_rolls_out_to_them_all(cluster):
+    before = await running(cluster)
+    for gate, listed in (("z", ["x"]), ("a", [])):
+        await cluster.given(listing_doc(gate, *listed))
+        await rolled_out(cluster, 3, gates=[gate])
+    await cluster.kubectl("delete", "-n", "agents", "ds/x", "--cascade=orphan")
+    await cluster.given(agent_doc())
+    await rolled_out(cluster, 3, gates=["a", "z"])
     assert uids(cluster, "x") == before
-
-    async def history():
-        return len(await revisions(cluster))
-
-    await eventually(history, 2)
-    await cluster.kubectl("rollout", "undo", "-n", "agents", "ds/x")
-    await rolled_out(cluster, 3, version="v1", gates=["a", "other"])
+    for version in ("v2", "v3"):
+        await cluster.given(agent_doc(version=version))
+        await rolled_out(cluster, 3, version=version, gates=["a", "z"])
 
 
 async def test_pods_that_were_out_of_date_stay_so(cluster):
@@ -92,141 +106,120 @@ async def test_pods_that_were_out_of_date_stay_so(cluster):
     await cluster.until("ready", "x", "late")
     await cluster.given(listing_doc("a", "x"))
     await cluster.tolerates("x", "a")
-    await eventually(lambda: carried(cluster), 0)
+    await eventually(lambda: strategy(cluster), ("OnDelete", None))
     assert [pod["metadata"]["labels"] for pod in cluster.pods("x")][:2] == old
     await cluster.given(agent_doc(version="v2"))
     await rolled_out(cluster, 3, version="v2", gates=["a"])
     assert not cluster.happened("deleted", "x", "late")
 
 
-# The write at which an agent with three pods is stopped, and how many of that kind come first.
+# The write at which an agent with two pods is stopped, and how many of that kind come first.
 STEPS = {
-    "numbering": ("pods", 1),
-    "numbered": ("daemonsets", 0),
-    "written": ("pods", 3),
-    "relabelling": ("pods", 5),
+    "rehearsed": ("daemonsets", 0),
+    "paused": ("pods", 0),
+    "halfway": ("pods", 1),
+    "written": ("daemonsets", 1),
+}
+CLIENTS = {
+    "apply": ["kubectl", "apply"],
+    "serverside": ["kubectl", "apply", "--server-side"],
+    "replace": ["kubectl", "replace"],
+    "helm": ["helm", "--server-side=true"],
+    "helmclient": ["helm", "--server-side=false"],
+}
+AGENTS = [f"{client}.{step}" for client, step in product(CLIENTS, STEPS)]
+
+
+class Owners:
+    """Each kind of client owns one agent for each step, whose manifest names its strategy."""
+
+    def __init__(self, cluster, folder):
+        self.cluster, self.folder = cluster, folder
+
+    async def write(self, version="v1", first=False):
+        for client, (program, *arguments) in CLIENTS.items():
+            manifest = as_yaml(*(agent_doc(f"{client}.{step}", version=version) for step in STEPS))
+            if program == "helm":
+                (self.folder / "templates").mkdir(exist_ok=True)
+                (self.folder / "templates" / "agents.yaml").write_text(manifest)
+                (self.folder / "Chart.yaml").write_text("{apiVersion: v2, name: a, version: 1.0.0}")
+                arguments = ["upgrade", "--install", client, self.folder, *arguments]
+            else:
+                arguments = ["create"] if first and client == "replace" else arguments
+                arguments = [*arguments, "-f", "-"]
+            result = await self.cluster.plane.run(program, *arguments, stdin=manifest)
+            assert result.code == 0, result.err
+
+    async def strategies(self):
+        return {name: await strategy(self.cluster, name) for name in AGENTS}
+
+    async def see_rolled_out(self, version, replaced):
+        """Each node's pod was replaced that many times, and we own no field."""
+        cluster = self.cluster
+        for name in AGENTS:
+            await rolled_out(cluster, 2, name, version, gates=["a"])
+            stored = await cluster.daemon_set(name)
+            assert not [e for e in stored["metadata"]["managedFields"] if APP in e["manager"]]
+        assert await self.strategies() == dict.fromkeys(AGENTS, ("RollingUpdate", None))
+        deletions = Counter(
+            (each.subject, each.node) for each in cluster.timeline.moments if each.what == "deleted"
+        )
+        assert deletions == Counter(dict.fromkeys(product(AGENTS, ("n000", "n001")), replaced))
+
+
+STOPPED = {
+    name: ("RollingUpdate", None) if "rehearsed" in name else ("OnDelete", "RollingUpdate")
+    for name in AGENTS
 }
 
 
-async def stop_at(cluster, proxy, *steps):
-    """Run an agent named for each step, and hold our writes to it there until the event is set."""
-    await cluster.given(*map(agent_doc, steps))
-    await cluster.join_many(3)
-    for step in steps:
-        await rolled_out(cluster, 3, step)
-    passed, stopped, resume = Counter(), set(), asyncio.Event()
-
-    async def hold(request):
-        *_, kind, name = request.path.split("/")
-        step = name.partition("-")[0]
-        if request.method == "PATCH" and "dryRun" not in request.query and step in steps:
-            if (kind, passed[step, kind]) == STEPS[step]:
-                stopped.add(step)
-                await resume.wait()
-            passed[step, kind] += 1
-
-    proxy.intercept, before = hold, uids(cluster, *steps)
-    await cluster.given(listing_doc("a", *steps))
-    await eventually(lambda: stopped, set(steps))
-    return resume, before
-
-
-async def test_an_owners_change_that_races_ours_at_any_step_reaches_every_pod(cluster, proxy):
-    resume, _ = await stop_at(cluster, proxy, *STEPS)
-    # Every worker that writes to pods is stuck, and a node is released all the same.
-    await cluster.join(labels={"pool": "empty"})
-    await cluster.held_by("a")
-    await cluster.report(a="True")
-    await cluster.held_by()
-    await cluster.given(*(agent_doc(step, version="v2") for step in STEPS))
-    resume.set()
-    for step in STEPS:
-        await rolled_out(cluster, 4, step, "v2", gates=["a"])
-
-
-async def test_an_owners_change_after_we_are_killed_at_any_step_reaches_every_pod(cluster, proxy):
-    await stop_at(cluster, proxy, *STEPS)
-    await cluster.stop()
-    await cluster.kubectl("set", "image", "-n", "agents", "ds", *STEPS, "main=example.com/v2")
-    await cluster.product.scale_up(1)
-    for step in STEPS:
-        await rolled_out(cluster, 3, step, "v2", gates=["a"])
-
-
-async def test_a_new_leader_carries_on_from_any_step(cluster, proxy):
-    _, before = await stop_at(cluster, proxy, *STEPS)
-    await cluster.stop()
-    await cluster.product.scale_up(1)
-    for step in STEPS:
-        await rolled_out(cluster, 3, step, gates=["a"])
-    assert uids(cluster, *STEPS) == before
-
-
-async def test_a_new_leader_deletes_the_revision_that_the_last_one_left(cluster, proxy):
-    before, reached = await running(cluster), asyncio.Event()
-
-    async def hold(request):
-        if request.method == "DELETE":
-            reached.set()
-            await asyncio.Event().wait()
-
-    async def history():
-        return len(await revisions(cluster))
-
-    proxy.intercept = hold
-    await cluster.given(listing_doc("a", "x"))
-    await eventually(reached.is_set)
-    await cluster.stop()
-    assert await history() == 2
-    await cluster.product.scale_up(1)
-    await eventually(history, 1)
-    assert uids(cluster, "x") == before
-
-
-async def test_writes_that_keep_failing_hold_up_an_owners_change_on_no_other_pod(cluster, proxy):
-    name = "numbered"
-    resume, _ = await stop_at(cluster, proxy, name)
-    failing = min(pod["metadata"]["name"] for pod in cluster.pods(name))
+@pytest.fixture
+async def owners(cluster, proxy, tmp_path):
+    """Our writes to each agent fail at its step, until `proxy.intercept` is cleared."""
+    await cluster.join_many(2)
+    await (owners := Owners(cluster, tmp_path)).write(first=True)
+    for name in AGENTS:
+        await rolled_out(cluster, 2, name)
+    passed, stopped = Counter(), set()
 
     async def fail(request):
-        if request.method == "PATCH" and request.path.endswith((f"/{failing}", f"/{name}")):
-            return failure(500)
+        *_, kind, name = request.path.split("/")
+        name = name.partition("-")[0]
+        if request.method == "PATCH" and "dryRun" not in request.query and name in AGENTS:
+            if (kind, passed[name, kind]) == STEPS[name.partition(".")[2]]:
+                stopped.add(name)
+                return failure(503)
+            passed[name, kind] += 1
         return None
 
-    def updated():
-        return sum(p["spec"]["containers"][0]["image"].endswith("v2") for p in cluster.pods(name))
-
-    await cluster.stop()
-    resume.set()
-    await cluster.kubectl("set", "image", "-n", "agents", f"ds/{name}", "main=example.com/v2")
     proxy.intercept = fail
-    cluster.product.launch(kubeconfig=proxy.kubeconfig)
-    await eventually(updated, 2)
+    await cluster.given(listing_doc("a", *AGENTS[:10]), listing_doc("b", *AGENTS[10:]))
+    await eventually(lambda: stopped, set(AGENTS))
+    assert await owners.strategies() == STOPPED
+    yield owners
+    await cluster.plane.run("helm", "uninstall", "helm", "helmclient")
+
+
+async def test_a_re_apply_at_any_step_keeps_the_pause_and_a_new_leader_ends_it(cluster, owners):
+    await owners.write()
+    assert await owners.strategies() == STOPPED
+    await cluster.stop()
+    await cluster.product.scale_up(1)
+    await owners.see_rolled_out("v1", replaced=0)
+
+
+async def test_an_owners_change_at_any_step_ends_the_pause(cluster, proxy, owners):
+    await owners.write("v2")
+    assert await owners.strategies() == dict.fromkeys(AGENTS, ("RollingUpdate", None))
     proxy.intercept = None
-    await rolled_out(cluster, 3, name, "v2", gates=["a"])
+    await owners.see_rolled_out("v2", replaced=1)
 
 
-async def test_neither_a_re_apply_nor_a_new_pod_in_the_middle_upsets_it(cluster, proxy):
-    name = "numbered"
-    resume, before = await stop_at(cluster, proxy, name)
-    manifest = as_yaml(agent_doc(name))
-    for client in (["apply"], ["apply", "--server-side"], ["replace"]):
-        await cluster.kubectl(*client, "-f", "-", stdin=manifest)
-    assert await cluster.generation(name) == 1
-    # A pod that is out of date and not Ready would be deleted at once.
-    cluster.hold_pods(name)
-    await cluster.join("late")
-    await eventually(lambda: [p["status"]["phase"] for p in cluster.pods(name)], ["Running"] * 4)
-    before, late = uids(cluster, name) | before, cluster.pods(name)[-1]
-    assert carried(cluster, name) == 4
-    resume.set()
-    await cluster.tolerates(name, "a")
-    await eventually(lambda: carried(cluster, name), 0)
-    await cluster.kubelets.set_ready(late, True)
-    await rolled_out(cluster, 4, name, gates=["a"])
-    assert uids(cluster, name) == before
-    await cluster.kubectl("apply", "--server-side", "-f", "-", stdin=manifest)
-    assert await cluster.generation(name) == 2
+async def test_an_owners_change_after_we_are_killed_at_any_step_reaches_every_pod(cluster, owners):
+    await cluster.stop()
+    await owners.write("v2")
+    await cluster.product.scale_up(1)
+    await owners.see_rolled_out("v2", replaced=1)
 
 
 async def as_the_uninstall_job(cluster):
@@ -246,16 +239,18 @@ async def as_the_uninstall_job(cluster):
     return cluster.plane.write_kubeconfig("cleanup", token.out.strip())
 
 
-async def test_cleanup_finishes_our_change_and_lets_an_owners_go_ahead(cluster, proxy):
-    _, before = await stop_at(cluster, proxy, "numbered", "written")
+async def test_cleanup_finishes_a_pause_from_any_step(cluster, owners):
+    before = uids(cluster, *AGENTS)
     await cluster.stop()
-    await cluster.given(agent_doc("numbered", version="v2"))
     kubeconfig = await as_the_uninstall_job(cluster)
     try:
         result = await cluster.readiness("cleanup", "--yes", "--kubeconfig", kubeconfig)
-        assert (result.code, "tolerations on 6 pods" in result.out) == (0, True), result
-        await rolled_out(cluster, 3, "numbered", "v2")
-        await rolled_out(cluster, 3, "written", gates=["a"])
-        assert uids(cluster, "written") < before
+        assert (result.code, "tolerations on 15 DaemonSets" in result.out) == (0, True), result
+        for name in AGENTS:
+            await rolled_out(cluster, 2, name, gates=[] if "rehearsed" in name else ["a"])
+            stored = await cluster.daemon_set(name)
+            assert not [e for e in stored["metadata"]["managedFields"] if APP in e["manager"]]
+        assert await owners.strategies() == dict.fromkeys(AGENTS, ("RollingUpdate", None))
+        assert uids(cluster, *AGENTS) == before
     finally:
         await cluster.kubectl("apply", "-f", MANIFESTS / "install.yaml")

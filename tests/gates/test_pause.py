@@ -1,109 +1,199 @@
 import msgspec
 import pytest
-from msgspec.structs import replace
 
-from tests.builders import daemon_set, daemon_set_doc, gate, graph, rule, taint, toleration
-from webhook.gates import tolerations
-from webhook.gates.carry_over import History, next_patch
-from webhook.gates.daemonset_warnings import daemon_set_warnings, go_signal_warnings
+from tests.builders import daemon_set, daemon_set_doc, gate, node, rule, taint, toleration
+from webhook.gates import pause
+from webhook.gates.daemonset_warnings import go_signal_warnings
+from webhook.gates.pause import Begin, End, Wait, WritePods
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
-from webhook.objects.revisions import GENERATION_LABEL, HASH_LABEL, PodRevision, Revision
+from webhook.objects.pod import GENERATION_LABEL, HASH_LABEL, DaemonSetPods, Pod
+from webhook.objects.revisions import History, Revision
 from webhook.objects.taints import Taint
 
 OWN = {"key": "own", "operator": "Exists"}
+OLD = daemon_set_doc("x", OWN, image="old")
 V1 = daemon_set_doc("x", OWN)
 OURS = daemon_set_doc("x", OWN, toleration("a"))
 COMING = [Taint(**taint("a"))]
-CARRIED = PodRevision("agents/p", "1", "agents/x", "h1", 2, carried=True)
+ROLLING, ON_DELETE = "RollingUpdate", "OnDelete"
+NODES = {
+    "n": node("n"),
+    "m": node("m"),
+    "cordoned": node(
+        "cordoned", taints=[{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]
+    ),
+    "tainted": node("tainted", taints=[{"key": "other", "effect": "NoSchedule"}]),
+}
 
 
-def history(*templates, observed=True):
+def stored(template=V1, strategy=ROLLING, paused=None, rolling_update=True, **status):
+    annotations = {names.ADDED_TOLERATIONS: gate("a")}
+    annotations |= {} if paused is None else {names.PAUSED: paused}
+    update = {"type": strategy, "rollingUpdate": {} if rolling_update else None}
+    document = {
+        "metadata": {
+            "namespace": "agents",
+            "name": "x",
+            "generation": 9,
+            "annotations": annotations,
+        },
+        "spec": {**template["spec"], "updateStrategy": update},
+        "status": {"observedGeneration": 9, **status},
+    }
+    return msgspec.convert(document, DaemonSet)
+
+
+def history(*templates, **fields):
     """The templates are oldest first, and have the hashes h1, h2 and so on."""
     revisions = [
         {"metadata": {"labels": {HASH_LABEL: f"h{n}"}}, "revision": n, "data": each}
         for n, each in enumerate(templates, 1)
     ]
-    annotations = {
-        "deprecated.daemonset.template.generation": str(len(templates)),
-        names.ADDED_TOLERATIONS: gate("a"),
-    }
-    metadata = {"namespace": "agents", "name": "x", "generation": 9, "annotations": annotations}
-    status = {"observedGeneration": 9 if observed else 8}
-    return History(
-        msgspec.convert({**templates[-1], "metadata": metadata, "status": status}, DaemonSet),
-        tuple(Revision.decode(msgspec.json.encode(each)) for each in reversed(revisions)),
+    decoded = (Revision.decode(msgspec.json.encode(each)) for each in reversed(revisions))
+    return History(stored(templates[-1], **fields), tuple(decoded))
+
+
+def paused(*templates, behind=0, **fields):
+    """The status counts `behind` pods as out of date."""
+    return history(
+        *templates, strategy=ON_DELETE, paused=ROLLING, currentNumberScheduled=behind, **fields
     )
 
 
-def labels(pod, known, coming=()):
-    patch = next_patch(pod, known, coming)
-    return patch and patch["metadata"]["labels"]
+def pod(revision, on="n", **fields):
+    return Pod(
+        f"agents/{on}-{revision}", "1", on, "agents/x", started=True, revision=revision, **fields
+    )
+
+
+def step(known, *pods, **given):
+    return pause.next_step(known, known.owner, DaemonSetPods(pods), NODES, **given)
+
+
+def patches(found):
+    writes = found.writes if isinstance(found, WritePods) else ()
+    return [
+        (each.patch["metadata"]["labels"], each.patch.get("spec", {}).get("tolerations"))
+        for each in writes
+    ]
+
+
+IN_A_ROLLOUT = {"currentNumberScheduled": 2, "updatedNumberScheduled": 1}
+ONE, TWO_ON_A_NODE = [pod("h1")], [pod("h0"), pod("h1")]
 
 
 @pytest.mark.parametrize(
-    ("revision", "generation", "numbered"),
-    [("h2", 2, True), ("h2", 1, True), ("h0", 2, True), ("h1", 1, False), ("h2", None, False)],
-    ids=["by both", "by hash", "by generation", "out of date", "no generation"],
-)
-def test_only_a_pod_that_is_up_to_date_gets_the_next_generation(revision, generation, numbered):
-    pod = PodRevision("agents/p", "1", "agents/x", revision, generation)
-    ahead = {HASH_LABEL: "h2", GENERATION_LABEL: "3", names.CARRIED_LABEL: "true"}
-    known = history(daemon_set_doc("x", OWN, image="old"), V1)
-    assert labels(pod, known, COMING) == (ahead if numbered else None)
-
-
-def test_a_carried_pod_gets_the_hash_of_our_revision():
-    done = {HASH_LABEL: "h2", GENERATION_LABEL: "2", names.CARRIED_LABEL: None}
-    assert labels(CARRIED, history(V1, OURS)) == done
-    assert labels(CARRIED, history(V1, OURS, observed=False)) is None
-
-
-@pytest.mark.parametrize(
-    "owners",
+    ("fields", "pods", "waited", "begins"),
     [
-        [daemon_set_doc("x", OWN, toleration("a"), image="new")],
-        [daemon_set_doc("x", toleration("a"))],
-        [daemon_set_doc("x", OWN, toleration("a"), toleration("their-own"))],
-        [],
+        ({}, ONE, None, True),
+        ({"observedGeneration": 8}, ONE, 600, False),
+        ({"observedGeneration": 8}, [], None, True),
+        (IN_A_ROLLOUT, ONE, None, False),
+        (IN_A_ROLLOUT, ONE, 59, False),
+        (IN_A_ROLLOUT, ONE, 60, True),
+        ({**IN_A_ROLLOUT, "strategy": ON_DELETE}, ONE, None, True),
+        ({"numberUnavailable": 1}, ONE, None, True),
+        ({"numberUnavailable": 1}, ONE, 5, False),
+        ({}, TWO_ON_A_NODE, 600, False),
+        ({}, [pod("h0", live=False), pod("h1")], None, True),
     ],
-    ids=["new image", "toleration removed", "toleration added", "our change called off"],
 )
-def test_a_carried_pod_is_put_back_for_any_other(owners):
-    assert labels(CARRIED, history(V1, *owners)) == {
-        GENERATION_LABEL: "1",
-        names.CARRIED_LABEL: None,
-    }
+def test_when_a_pause_begins(fields, pods, waited, begins):
+    found = step(history(V1, **fields), *pods, coming=COMING, waited=waited)
+    assert type(found) is (Begin if begins else Wait)
+
+
+def test_the_rehearsal_gives_a_running_pod_the_tolerations_and_another_hash():
+    found = step(history(V1), pod("h1", "m", live=False), pod("h1"), coming=COMING)
+    assert found.rehearsal.pod == pod("h1")
+    assert patches(WritePods([found.rehearsal])) == [({HASH_LABEL: "new"}, [toleration("a")])]
+
+
+@pytest.mark.parametrize(
+    ("templates", "moved"),
+    [
+        ([V1, OURS], True),
+        ([OLD, OURS], False),
+        ([V1, daemon_set_doc("x", toleration("a"))], False),
+        ([V1, daemon_set_doc("x", OWN, toleration("a"), toleration("their-own"))], False),
+    ],
+    ids=["ours", "new image", "toleration removed", "toleration added"],
+)
+def test_a_pod_gets_the_new_hash_only_if_it_lacks_nothing_but_our_tolerations(templates, moved):
+    expected = [({HASH_LABEL: "h2"}, [toleration("a")])] if moved else []
+    assert patches(step(paused(*templates), pod("h1"))) == expected
+    assert patches(step(history(*templates), pod("h1"))) == []
+
+
+def test_a_pod_that_the_status_does_not_count_is_written_first():
+    found = step(paused(V1, OURS), pod("h1", "cordoned"), pod("h1", "tainted"), pod("h1", "gone"))
+    assert [each.pod.node for each in found.writes] == ["tainted", "gone", "cordoned"]
+
+
+def test_an_outdated_pod_gets_only_what_it_needs_to_stay():
+    evicting = [Taint(**taint("a", "NoExecute"))]
+    found = step(history(OLD, OURS), pod("h1"), to_stay=evicting)
+    assert patches(found) == [({}, [toleration("a", "NoExecute")])]
+
+
+@pytest.mark.parametrize(
+    ("others", "fields", "ends"),
+    [
+        ([], {}, True),
+        ([], {"behind": 1}, False),
+        ([], {"observedGeneration": 8}, False),
+        ([pod("h1", "m")], {"behind": 1}, True),
+        ([pod("h1", "m")], {"behind": 2}, False),
+        ([pod("h1", "cordoned")], {"behind": 1}, True),
+        ([pod("h1", "tainted")], {"behind": 1}, False),
+        ([pod("h1", "gone")], {"behind": 1}, False),
+        ([pod("h1", created=-1, live=False)], {"behind": 1}, True),
+    ],
+)
+def test_a_pause_ends_once_the_status_counts_no_pod_of_ours_as_outdated(others, fields, ends):
+    found = step(paused(OLD, V1, OURS, **fields), pod("h3"), *others)
+    assert type(found) is (End if ends else Wait)
+
+
+@pytest.mark.parametrize(
+    ("templates", "more"),
+    [([V1], {}), ([V1, OLD], {}), ([V1, OURS], {HASH_LABEL: "h2"})],
+    ids=["template unchanged", "changed by its owner", "changed by that release"],
+)
+def test_a_pod_that_an_earlier_release_left_carried_is_put_back(templates, more):
+    ((labels, _),) = patches(step(history(*templates), pod("h1", carried_from="1")))
+    assert labels == {GENERATION_LABEL: "1", names.CARRIED_LABEL: None, **more}
 
 
 def test_only_the_revisions_that_ours_directly_follows_are_superseded():
-    other = daemon_set_doc("x", image="other")
-    assert [each.hash for each in history(other, V1, OURS).superseded] == ["h2"]
-    assert history(V1, other, OURS).superseded == []
+    assert [each.hash for each in history(OLD, V1, OURS).superseded] == ["h2"]
+    assert history(V1, OLD, OURS).superseded == []
 
 
-def test_only_the_write_that_names_the_tolerations_adds_them_to_an_unchanged_template():
-    rules, stored = graph(rule("a", agents=["x"])), daemon_set("x")
-    ours = tolerations.write_name(stored, COMING)
-    assert tolerations.inject(rules, stored, stored, True, ours).added == [gate("a")]
-    assert tolerations.inject(rules, stored, stored, True, "kubectl").added == []
-    newer = rules.with_rule(rule("b"))
-    assert tolerations.inject(newer, stored, stored, True, ours).added == []
+PAUSED = stored(strategy=ON_DELETE, paused=ROLLING)
+OWNERS_ON_DELETE = stored(strategy=ON_DELETE, rolling_update=False)
 
 
-def test_a_restart_is_warned_of_only_where_running_pods_would_be_rolled():
-    def warned(subject):
-        new = rule("a", agents=["x"])
-        found = daemon_set_warnings(new, graph(), graph(new), {"agents/x": subject})
-        return any("restart" in each for each in found)
-
-    idle = history(V1).daemon_set
-    busy = replace(idle, status=replace(idle.status, current_number_scheduled=1))
-    uncounted = replace(busy, metadata=replace(busy.metadata, annotations=None))
-    strategy = replace(busy.spec.update_strategy, type="OnDelete")
-    on_delete = replace(uncounted, spec=replace(busy.spec, update_strategy=strategy))
-    cases = [uncounted, busy, on_delete, replace(uncounted, status=idle.status)]
-    assert [warned(each) for each in cases] == [True, False, False, False]
+@pytest.mark.parametrize(
+    ("sent", "old", "write", "expected"),
+    [
+        (stored(), stored(), "ours", (ON_DELETE, ROLLING)),
+        (OWNERS_ON_DELETE, OWNERS_ON_DELETE, "ours", (ON_DELETE, ON_DELETE)),
+        (PAUSED, PAUSED, "ours", (ON_DELETE, ROLLING)),
+        (stored(), stored(), "same", (ROLLING, None)),
+        (stored(), PAUSED, "same", (ON_DELETE, ROLLING)),
+        (stored(strategy=ON_DELETE), PAUSED, "same", (ON_DELETE, ROLLING)),
+        (OWNERS_ON_DELETE, PAUSED, "same", (ON_DELETE, ON_DELETE)),
+        (stored(), stored(strategy=ON_DELETE, paused=ON_DELETE), "same", (ON_DELETE, ROLLING)),
+        (stored(paused=""), PAUSED, "same", (ROLLING, None)),
+        (PAUSED, PAUSED, "change", (ROLLING, None)),
+        (OWNERS_ON_DELETE, PAUSED, "change", (ON_DELETE, None)),
+        (PAUSED, None, "change", (ROLLING, None)),
+    ],
+)
+def test_the_strategy_and_annotation_that_are_stored(sent, old, write, expected):
+    assert pause.admitted(sent, old, write == "ours", write == "same") == expected
 
 
 @pytest.mark.parametrize(

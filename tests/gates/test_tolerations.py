@@ -1,10 +1,9 @@
-import msgspec
 import pytest
+from msgspec.structs import replace
 
 from tests.builders import (
     WILDCARD,
     daemon_set,
-    daemon_set_doc,
     gate,
     graph,
     rule,
@@ -13,10 +12,11 @@ from tests.builders import (
 )
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates.daemonset_warnings import daemon_set_warnings
-from webhook.gates.tolerations import inject
-from webhook.objects.daemonset import DaemonSet
+from webhook.gates.tolerations import coming, inject, write_name
+from webhook.objects import names
 from webhook.objects.pod import Pod
 from webhook.objects.taints import Toleration
+from webhook.objects.wire import Owner
 
 OWN = {"key": "own", "operator": "Exists"}
 DIAMOND = [
@@ -82,14 +82,42 @@ def test_ours_goes_before_a_timed_toleration_that_would_get_the_pod_evicted():
     )
 
 
-def test_leftovers_go_only_when_the_owner_changes_the_template():
-    rules = graph(rule("a", agents=["a"]))
-    old = daemon_set("a", toleration("gone"), OWN, toleration("a"), added=[gate("a"), gate("gone")])
-    assert (
-        inject(rules, daemon_set("a", OWN), old, same_template=True).tolerations == old.tolerations
-    )
-    assert inject(rules, daemon_set("a", OWN), old, same_template=False).added == [gate("a")]
-    assert inject(rules, daemon_set("a"), old, same_template=True).added == [gate("a")]
+STORED = daemon_set("a", OWN, toleration("z"), toleration("gone"), added=[gate("z"), gate("gone")])
+
+
+def keys(injection):
+    return [each.key.rpartition("/")[2] for each in injection.tolerations]
+
+
+@pytest.mark.parametrize("same_template", [True, False])
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        (daemon_set("a", OWN), ["own", "z", "gone"]),
+        (STORED, ["own", "z", "gone"]),
+        (daemon_set("a"), ["z", "gone"]),
+    ],
+    ids=["from a manifest", "as stored", "own toleration dropped"],
+)
+def test_an_owners_write_keeps_ours_as_they_are_stored(sent, expected, same_template):
+    rules = graph(rule("z", agents=["a"]), rule("new"))
+    assert keys(inject(rules, sent, STORED, same_template)) == expected
+
+
+def test_an_operators_change_brings_what_we_may_not_add_ourselves():
+    rules, owners = graph(rule("z", agents=["a"]), rule("new")), (Owner(controller=True),)
+    owned = replace(STORED, metadata=replace(STORED.metadata, owner_references=owners))
+    assert keys(inject(rules, owned, owned, same_template=True)) == ["own", "z", "gone"]
+    assert keys(inject(rules, owned, owned, same_template=False)) == ["own", "z", "gone", "new"]
+
+
+def test_only_the_write_that_names_the_tolerations_adds_them():
+    rules = graph(rule("z", agents=["a"]), rule("new"))
+    ours = write_name(STORED, coming(rules, STORED))
+    last_release = names.hashed(names.APP, f"agents/a {gate('new')}")
+    assert keys(inject(rules, STORED, STORED, True, ours)) == ["own", "gone", "new", "z"]
+    for known, writer in ((rules, last_release), (rules.with_rule(rule("newer")), ours)):
+        assert inject(known, STORED, STORED, True, writer).tolerations == STORED.tolerations
 
 
 def test_the_owners_own_gate_toleration_is_never_taken_for_ours():
@@ -105,15 +133,13 @@ def test_one_opt_out_leaves_the_daemon_set_alone_and_holds_back_its_evicting_gat
     assert unprotected(rules, {"agents/a": daemon_set("a", WILDCARD)}) == set()
 
 
-def test_swapping_a_dependency_warns_of_the_restart_downstream():
-    before = graph(rule("a"), rule("b"), rule("c", "a"), rule("d", "c", agents=["d"]))
-    # It has pods, and no generation to carry them over by.
-    document = daemon_set_doc("d", toleration("b"), toleration("d"))
-    document["status"] = {"currentNumberScheduled": 1}
-    known = {"agents/d": msgspec.convert(document, DaemonSet)}
+def test_swapping_a_dependency_warns_of_what_a_daemon_set_downstream_comes_to_lack():
+    manual = [{"namespace": "agents", "name": "d", "injectTolerations": False}]
+    before = graph(rule("a"), rule("b"), rule("c", "a"), rule("d", "c", daemonSets=manual))
+    known = {"agents/d": daemon_set("d", toleration("b"), toleration("d"))}
     for edit, count in ((rule("c", "b"), 1), (rule("c", "a", "b"), 0)):
         warnings = daemon_set_warnings(edit, before, before.with_rule(edit), known)
-        assert sum("restart" in each and "agents/d" in each for each in warnings) == count
+        assert sum("agents/d" in each for each in warnings) == count
 
 
 def test_a_gate_is_unsafe_while_one_pod_lacks_its_toleration_or_the_pods_are_unknown():

@@ -4,7 +4,7 @@ from tests.builders import daemon_set_doc, rule_doc, toleration
 from tests.nodes.cluster import eventually
 from tests.nodes.images import BUSYBOX
 from webhook.cluster import paths
-from webhook.objects.names import CARRIED_LABEL
+from webhook.objects.names import PAUSED
 
 
 async def test_a_plain_agent_keeps_its_container_through_a_new_rule(installed):
@@ -15,7 +15,7 @@ async def test_a_plain_agent_keeps_its_container_through_a_new_rule(installed):
             (
                 toleration("new") in stored["spec"]["template"]["spec"].get("tolerations", ())
                 and toleration("new") in pod["spec"]["tolerations"]
-                and CARRIED_LABEL not in pod["metadata"]["labels"],
+                and PAUSED not in stored["metadata"]["annotations"],
                 container["containerID"],
             )
             for pod in await installed.pods("agents", "app=plain")

@@ -27,6 +27,7 @@ class Replica:
         self.process, self.host = process, host
         self.ready = False
         """As the last probe found it."""
+        self.behind_service = True
 
     async def ask(self, path: str) -> tuple[int, str]:
         """A status and a body from the health port. The status is 0 if nothing answers."""
@@ -97,7 +98,7 @@ class Product:
         await until(admits, "the API server to reach the webhook")
 
     def backends(self) -> list[Address]:
-        return [(each.host, PORT) for each in self.replicas if each.ready]
+        return [(each.host, PORT) for each in self.replicas if each.ready and each.behind_service]
 
     async def keep_probing(self) -> None:
         while True:
