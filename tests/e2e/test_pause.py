@@ -44,7 +44,7 @@ async def test_new_gates_cost_each_pod_one_write_and_replace_none(cluster, proxy
             writes[request.path] += 1
 
     proxy.intercept = note
-    await cluster.given(*map(listing_doc, gates, agents))
+    await cluster.given(*map(listing_doc, gates, agents, strict=True))
     for name, own in zip(agents, strategies, strict=True):
         await rolled_out(cluster, 20, name, gates=gates)
         assert (await cluster.daemon_set(name))["spec"]["updateStrategy"] == own

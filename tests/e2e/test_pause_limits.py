@@ -125,7 +125,7 @@ async def test_a_pod_that_refuses_stalls_the_pause_until_it_is_ended_by_hand(
     await eventually(updated, 2)
     await cluster.join("new")
     await cluster.until("ready", "x", "new")
-    await cluster.settle(but_for="DaemonSet")
+    await cluster.settle()
     await cluster.reason("a", "AwaitingTolerations")
     assert await cluster.tainted() == {"new"}
     assert await cluster.metric("pause_stalled", daemonset="agents/x") == 0

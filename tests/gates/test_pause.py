@@ -126,9 +126,9 @@ def test_a_pod_gets_the_new_hash_only_if_it_lacks_nothing_but_our_tolerations(te
     assert patches(step(history(*templates), pod("h1"))) == []
 
 
-def test_a_pod_that_the_status_does_not_count_is_written_first():
+def test_a_pod_that_the_status_counts_waits_for_those_that_it_does_not():
     found = step(paused(V1, OURS), pod("h1", "cordoned"), pod("h1", "tainted"), pod("h1", "gone"))
-    assert [each.pod.node for each in found.writes] == ["tainted", "gone", "cordoned"]
+    assert [each.pod.node for each in found.writes] == ["tainted", "gone"]
 
 
 def test_an_outdated_pod_gets_only_what_it_needs_to_stay():

@@ -3,17 +3,13 @@
 import msgspec
 
 from webhook.cluster import paths
-from webhook.cluster.client import Client
+from webhook.cluster.client import Client, Params
 from webhook.cluster.errors import ApiError
 from webhook.cluster.watch import PartialMetadata
 from webhook.gates.pause import PodWrite
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.revisions import History, Revision
 from webhook.objects.wire import Json
-
-
-async def read_daemon_set(client: Client, key: str) -> DaemonSet:
-    return DaemonSet.decode(await client.request("GET", paths.of(paths.DAEMON_SETS, key)))
 
 
 async def read_history(client: Client, daemon_set: DaemonSet) -> History:
@@ -51,9 +47,16 @@ async def delete_superseded(client: Client, history: History) -> None:
                 raise
 
 
-async def patch_pod(client: Client, write: PodWrite) -> None:
+async def patch_pod(client: Client, write: PodWrite, params: Params | None = None) -> None:
     """A write that another webhook takes back counts as refused, since no watch will report it."""
-    pod, patch = write
-    answer = await client.patch(paths.of(paths.PODS, pod.key), patch)
-    if msgspec.json.decode(answer, type=PartialMetadata).metadata.resource_version == pod.version:
-        raise ApiError(422, f"another webhook undid our change to pod {pod.key}")
+    key = write.pod.key
+    try:
+        answer = await client.patch(paths.of(paths.PODS, key), write.patch, params=params)
+    except ApiError as error:
+        # The next step is then worked out from the pod as it has become.
+        if (error.conflict or error.gone) and not params:
+            return
+        raise
+    stored = msgspec.json.decode(answer, type=PartialMetadata).metadata
+    if not params and stored.resource_version == write.pod.version:
+        raise ApiError(422, f"another webhook undid our change to pod {key}")

@@ -10,7 +10,7 @@ import msgspec
 from webhook.cluster import paths
 from webhook.cluster.client import MERGE, Client
 from webhook.cluster.errors import ApiError
-from webhook.cluster.revisions import read_unchanged
+from webhook.cluster.revisions import patch_pod, read_unchanged
 from webhook.gates.pause import Begin
 from webhook.gates.tolerations import write_name
 from webhook.objects import names
@@ -23,8 +23,7 @@ _DRY_RUN = {"dryRun": "All"}
 
 async def begin_pause(client: Client, daemon_set: DaemonSet, step: Begin) -> None:
     if step.rehearsal:
-        pod, patch = step.rehearsal
-        await client.patch(paths.of(paths.PODS, pod.key), patch, params=_DRY_RUN)
+        await patch_pod(client, step.rehearsal, _DRY_RUN)
     writer = write_name(daemon_set, step.taints)
     await _ask(
         client, daemon_set, writer, lambda new: not untolerated(new.tolerations, step.taints)

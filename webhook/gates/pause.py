@@ -24,7 +24,15 @@ PATIENCE_SECONDS = 60
 
 class PodWrite(NamedTuple):
     pod: Pod
-    patch: Json
+    labels: Json
+    taints: Sequence[Taint] = ()
+
+    @property
+    def patch(self) -> Json:
+        patch: Json = {"metadata": {"resourceVersion": self.pod.version, "labels": self.labels}}
+        if (complete := tolerating(self.pod.tolerations, self.taints)) != self.pod.tolerations:
+            patch["spec"] = {"tolerations": msgspec.to_builtins(list(complete))}
+        return patch
 
 
 class Begin(NamedTuple):
@@ -35,11 +43,10 @@ class Begin(NamedTuple):
 
 class WritePods(NamedTuple):
     writes: list[PodWrite]
-    """The last one goes after all the others have been stored."""
 
 
 class End(NamedTuple):
-    history: History
+    """The controller has seen every pod that we changed."""
 
 
 class Wait(NamedTuple):
@@ -71,17 +78,19 @@ def next_step(
     wait = _reason_to_wait(daemon_set, pods, waited) if coming else Wait()
     if wait is None:
         running = next((pod for pod in pods if pod.started and pod.live), None)
-        return Begin(coming, _write(running, {HASH_LABEL: "new"}, coming) if running else None)
+        return Begin(coming, PodWrite(running, {HASH_LABEL: "new"}, coming) if running else None)
     if writes := [write for pod in pods if (write := _next_write(history, pod, to_stay))]:
         # The status says nothing of a pod that it does not count. But the controller sees writes
-        # in their order, so it has seen that pod once it counts a later one.
-        return WritePods(sorted(writes, key=lambda each: counted(each.pod.node)))
+        # in their order, so one pod that it does count is kept for last.
+        writes.sort(key=lambda each: counted(each.pod.node))
+        mixed = counted(writes[0].pod.node) != counted(writes[-1].pod.node)
+        return WritePods(writes[:-1] if mixed else writes)
     if not (daemon_set.paused and history.current):
         return wait
     # Of each node, the status counts the oldest pod.
     oldest = (min(found, key=lambda pod: pod.created) for found in pods.by_node.values())
     outdated = sum(pod.revision != history.current.hash and counted(pod.node) for pod in oldest)
-    return End(history) if daemon_set.observed and daemon_set.outdated <= outdated else wait
+    return End() if daemon_set.observed and daemon_set.outdated <= outdated else wait
 
 
 def _reason_to_wait(ds: DaemonSet, pods: DaemonSetPods, waited: float | None) -> Wait | None:
@@ -110,20 +119,13 @@ def _next_write(history: History, pod: Pod, to_stay: Sequence[Taint]) -> PodWrit
         labels[HASH_LABEL] = history.current.hash
         to_stay = [*history.owner.added_taints, *to_stay]
     if labels or (to_stay and tolerating(pod.tolerations, to_stay) != pod.tolerations):
-        return _write(pod, labels, to_stay)
+        return PodWrite(pod, labels, to_stay)
     return None
 
 
 def put_back(pod: Pod) -> Json:
     """The labels that undo what an earlier release did to a pod that it labelled `carried`."""
     return {GENERATION_LABEL: pod.carried_from or None, names.CARRIED_LABEL: None}
-
-
-def _write(pod: Pod, labels: Json, taints: Sequence[Taint]) -> PodWrite:
-    patch: Json = {"metadata": {"resourceVersion": pod.version, "labels": labels}}
-    if (complete := tolerating(pod.tolerations, taints)) != pod.tolerations:
-        patch["spec"] = {"tolerations": msgspec.to_builtins(list(complete))}
-    return PodWrite(pod, patch)
 
 
 def admitted(

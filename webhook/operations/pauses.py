@@ -7,15 +7,10 @@ from functools import partial
 from webhook.cluster import paths, snapshot
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
-from webhook.cluster.revisions import (
-    delete_superseded,
-    patch_pod,
-    read_daemon_set,
-    read_history,
-    read_unchanged,
-)
+from webhook.cluster.revisions import delete_superseded, patch_pod, read_history, read_unchanged
 from webhook.gates import pause
 from webhook.objects import names
+from webhook.objects.daemonset import DaemonSet
 from webhook.objects.pod import Pod
 from webhook.operations.ownership import disown
 from webhook.operations.writes import run_all
@@ -36,13 +31,13 @@ async def finish(client: Client, key: str) -> None:
     path, nodes = paths.of(paths.DAEMON_SETS, key), await snapshot.read_nodes(client)
     deadline, cause = 0.0, "the DaemonSet controller has not caught up"
     while True:
-        daemon_set = await read_daemon_set(client, key)
+        daemon_set = DaemonSet.decode(await client.request("GET", path))
         history = await read_history(client, daemon_set)
         pods = (await snapshot.read_pods_of(client, [key]))[key]
         match pause.next_step(history, daemon_set, pods, nodes):
             case pause.WritePods(writes):
-                jobs = [(f"pod {each.pod.key}", partial(_write, client, each)) for each in writes]
-                if failures := await run_all(jobs[:-1]) + await run_all(jobs[-1:]):
+                jobs = [(f"pod {w.pod.key}", partial(patch_pod, client, w)) for w in writes]
+                if failures := await run_all(jobs):
                     cause = failures[0]
                     break
             case pause.End():
@@ -59,12 +54,3 @@ async def finish(client: Client, key: str) -> None:
                     break
                 await asyncio.sleep(0.5)
     raise ApiError(422, f"{cause}. {pause.way_out(daemon_set)}" if daemon_set.paused else cause)
-
-
-async def _write(client: Client, write: pause.PodWrite) -> None:
-    try:
-        await patch_pod(client, write)
-    except ApiError as error:
-        # The next round reads the pod again.
-        if not error.conflict:
-            raise

@@ -10,7 +10,6 @@ from webhook import metrics
 from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
-from webhook.cluster.errors import ApiError, backoff
 from webhook.cluster.revisions import delete_superseded, patch_pod, read_history
 from webhook.cluster.templates import begin_pause, end_pause
 from webhook.cluster.watch import Watch
@@ -37,21 +36,16 @@ _GIVE_WAY_SECONDS = 0.1
 
 @dataclass
 class _Work:
-    """Saves requests and keeps time. The cluster holds all that a new leader needs to carry on."""
+    """For one version of a DaemonSet's spec. The cluster holds all that a new leader needs."""
 
     history: History
     waiting_since: float | None = None
-    attempts: int = 0
-    retry_at: float = 0
-    """When a pause that could not begin is tried again. Meanwhile, an earlier one can finish."""
-    writes: list[pause.PodWrite] = field(default_factory=list)
-    """Those still to be made, with the next one last."""
-    sent: dict[str, str] = field(default_factory=dict)
-    """The version that each pod had when we wrote to it, as our cache may still show that."""
-    failed_at: dict[str, float] = field(default_factory=dict)
+    writes: dict[str, pause.PodWrite] = field(default_factory=dict)
+    """The last that was queued for each pod. Our cache may not show it yet."""
+    untried: set[str] = field(default_factory=set)
     failure: str = ""
-    progress: object = None
-    progress_at: float = 0
+    progress: tuple[int, float] = (-1, 0)
+    """How many pods the status counts as outdated, and since when."""
 
 
 class DaemonSetReconciler:
@@ -62,11 +56,10 @@ class DaemonSetReconciler:
         leads: Callable[[], bool],
         nodes_busy: Callable[[], bool],
     ) -> None:
-        self._client, self._caches, self._leads = client, caches, leads
-        self._nodes_busy = nodes_busy
-        self._queue = WorkQueue("DaemonSet", self._reconcile, leads)
+        self._client, self._caches, self._nodes_busy = client, caches, nodes_busy
+        self._queue = WorkQueue("DaemonSet", self._reconcile, leads, self._failed)
         # Apart, so that no template waits for another DaemonSet's pods.
-        self._pod_queue = WorkQueue("DaemonSet", self._write_pods, leads)
+        self._pod_queue = WorkQueue("Pod", self._write_pod, leads, self._failed)
         self._rechecks, self._quiet = Timers(self.check), Timers(self._rules_settled)
         self._carried = Watch(
             client, paths.PODS, Pod.decode, {"labelSelector": names.CARRIED_LABEL}
@@ -87,15 +80,13 @@ class DaemonSetReconciler:
 
     def _rules_settled(self, _: str) -> None:
         self._unsettled_since = None
-        for work in self._work.values():
-            work.writes.clear()
-        for key in self._caches.graph.listed_by:
-            self.check(key)
+        for key, each in self._caches.daemon_sets.items.items():
+            if each.paused or key in self._caches.graph.listed_by:
+                self.check(key)
 
     def daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
-        same = old and new and old.toleration_state == new.toleration_state
-        if (changed := new or old) and (not same or changed.key in self._work):
-            self.check(changed.key)
+        if new and not (old and old.toleration_state == new.toleration_state):
+            self.check(new.key)
 
     def coverage_changed(self) -> None:
         for key in self._caches.pods.pods if self._unsettled_since is None else ():
@@ -104,14 +95,10 @@ class DaemonSetReconciler:
     async def run(self) -> None:
         self.graph_changed()
         self._carried.start()
-        for daemon_set in self._caches.daemon_sets.items.values():
-            if daemon_set.paused:
-                self.check(daemon_set.key)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._queue.run(_WRITERS))
-                # One DaemonSet at a time ends each pause soonest, and spares its status writes.
-                tasks.create_task(self._pod_queue.run(1))
+                tasks.create_task(self._pod_queue.run(_WRITERS))
         finally:
             self._carried.stop()
             self._quiet.cancel_all()
@@ -124,37 +111,35 @@ class DaemonSetReconciler:
             self._forget(key)
             return
         self._rechecks.set(key, _RECHECK_SECONDS)
-        work = self._work.setdefault(key, _Work(History(daemon_set)))
-        if work.history.owner.spec_version != daemon_set.spec_version:
-            work.writes.clear()
-            work.history = History(daemon_set)
+        work = self._work.get(key)
+        if not (work and work.history.owner.spec_version == daemon_set.spec_version):
+            work = self._work[key] = _Work(History(daemon_set))
         if daemon_set.paused:
             self._note_progress(daemon_set, work)
-        if work.writes or (pods := caches.pods.borrow(key)) is None:
+        # A pause that is in trouble takes on no more, or a refusal could keep it from ending.
+        may_begin = self._unsettled_since is None and not (daemon_set.paused and work.failure)
+        coming = tolerations.coming(caches.graph, daemon_set) if may_begin else []
+        if (work.untried and not coming) or (pods := caches.pods.borrow(key)) is None:
             return
         if daemon_set.observed and work.history.current is None:
             work.history = await read_history(self._client, daemon_set)
-        graph, now = caches.graph, caches.now()
-        may_begin = self._unsettled_since is None and work.retry_at <= time.monotonic()
-        coming = tolerations.coming(graph, daemon_set) if may_begin else []
-        to_stay = no_execute.to_give(graph, daemon_set)
-        waited = work.waiting_since and now - work.waiting_since
-        nodes = caches.nodes.items
+        nodes, to_stay = caches.nodes.items, no_execute.to_give(caches.graph, daemon_set)
+        waited = work.waiting_since and caches.now() - work.waiting_since
         match pause.next_step(work.history, daemon_set, pods, nodes, coming, to_stay, waited):
             case pause.Begin() as step:
-                await self._begin(daemon_set, work, step)
+                await begin_pause(self._client, daemon_set, step)
+                self._report(key, "")
             case pause.WritePods(writes):
-                unsent = [
-                    each for each in writes if work.sent.get(each.pod.key) != each.pod.version
-                ]
-                unsent.sort(key=lambda each: work.failed_at.get(each.pod.key, 0))
-                work.writes = unsent[::-1]
-                if unsent:
-                    self._pod_queue.add(key)
-            case pause.End(history):
-                await self._end(work, history)
+                for write in writes:
+                    if work.writes.get(name := f"{key} {write.pod.key}") != write:
+                        work.writes[name] = write
+                        work.untried.add(name)
+                        self._pod_queue.add(name)
+            case pause.End():
+                await delete_superseded(self._client, work.history)
+                await end_pause(self._client, daemon_set)
             case pause.Wait(for_rollout=True, obstacle=obstacle):
-                work.waiting_since = work.waiting_since or now
+                work.waiting_since = work.waiting_since or caches.now()
                 if obstacle:
                     self._report(key, obstacle)
 
@@ -166,58 +151,24 @@ class DaemonSetReconciler:
         exposed = known and any(untolerated(each, to_stay) for each in known.tolerations)
         return bool(exposed or tolerations.coming(graph, daemon_set))
 
-    async def _begin(self, daemon_set: DaemonSet, work: _Work, step: pause.Begin) -> None:
-        try:
-            await begin_pause(self._client, daemon_set, step)
-        except ApiError as error:
-            if not (error.conflict or error.gone):
-                work.attempts += 1
-                work.retry_at = time.monotonic() + backoff(work.attempts + 1, error, ceiling=15)
-                if not daemon_set.paused:
-                    self._report(daemon_set.key, str(error))
-            raise
-        work.waiting_since, work.attempts = None, 0
-        self._report(daemon_set.key, "")
+    async def _write_pod(self, name: str) -> None:
+        """`name` is the DaemonSet's key and the pod's."""
+        if (work := self._work.get(name.split()[0])) and name in work.writes:
+            work.untried.discard(name)
+            await patch_pod(self._client, work.writes[name])
+            if self._nodes_busy():
+                await asyncio.sleep(_GIVE_WAY_SECONDS)
 
-    async def _end(self, work: _Work, history: History) -> None:
-        try:
-            await delete_superseded(self._client, history)
-            await end_pause(self._client, history.owner)
-        except ApiError as error:
+    def _failed(self, name: str, error: Exception, count: int) -> None:
+        if work := self._work.get(key := name.split()[0]):
             work.failure = str(error)
-            raise
-
-    async def _write_pods(self, key: str) -> None:
-        """A round passes over a pod's first refusal, and ends at any other failure."""
-        failures: list[ApiError] = []
-
-        async def write(work: _Work, leaving: int) -> None:
-            while len(work.writes) > leaving and self._leads():
-                pod = (each := work.writes.pop()).pod
-                work.sent[pod.key] = pod.version
-                try:
-                    await patch_pod(self._client, each)
-                except ApiError as error:
-                    if not (error.conflict or error.gone):
-                        if pod.key in work.failed_at or not error.refused:
-                            work.writes.clear()
-                        failures.append(error)
-                        work.failure, work.failed_at[pod.key] = str(error), time.monotonic()
-                        del work.sent[pod.key]
-                if self._nodes_busy():
-                    await asyncio.sleep(_GIVE_WAY_SECONDS)
-
-        if work := self._work.get(key):
-            await asyncio.gather(*(write(work, leaving=1) for _ in range(_WRITERS)))
-            await write(work, leaving=0)
-        if failures:
-            raise failures[0]
+            if not work.history.owner.paused:
+                self._report(key, work.failure)
 
     def _note_progress(self, daemon_set: DaemonSet, work: _Work) -> None:
-        progress = daemon_set.spec_version, daemon_set.observed, daemon_set.outdated
-        if progress != work.progress:
-            work.progress, work.progress_at = progress, self._caches.now()
-        stalled = self._caches.now() - work.progress_at >= _STALL_SECONDS
+        if daemon_set.outdated != work.progress[0]:
+            work.progress = daemon_set.outdated, self._caches.now()
+        stalled = self._caches.now() - work.progress[1] >= _STALL_SECONDS
         metrics.pause_stalled.labels(daemon_set.key).set(stalled)
         cause = work.failure or "Check the DaemonSet controller, and the leader's log"
         obstacle = (
@@ -234,8 +185,7 @@ class DaemonSetReconciler:
                 listener()
 
     def _forget(self, key: str) -> None:
-        if work := self._work.pop(key, None):
-            work.writes.clear()
+        if self._work.pop(key, None):
             self._rechecks.cancel(key)
             self._caches.pods.give_back(key)
             self._caches.obstacles.pop(key, None)
