@@ -12,13 +12,15 @@ from aiohttp import web_response
 
 from tests.builders import POOL, daemon_set_doc, rule_doc, toleration
 from tests.e2e.agents import agent_doc, listing_doc, message, rolled_out, running, strategy, uids
-from tests.e2e.harness import as_yaml, eventually
+from tests.e2e.harness import as_yaml, cluster_on, eventually
 from tests.e2e.other_webhook import another_webhook
-from tests.e2e.proxy import failure
+from tests.e2e.proxy import FaultProxy, failure
 from webhook.cluster import paths
 from webhook.cluster.client import MERGE
 from webhook.cluster.errors import ApiError
 from webhook.objects import names
+from webhook.sandbox.binaries import locate
+from webhook.sandbox.controlplane import control_plane
 
 MANUAL = Path(__file__).parents[2] / "docs" / "daemonsets.md"
 X = paths.of(paths.DAEMON_SETS, "agents/x")
@@ -238,3 +240,35 @@ async def test_an_agent_that_selects_on_its_continuous_rules_go_signal_is_warned
     await cluster.given(rule_doc("a"), agent)
     assert warning in await cluster.given(rule_doc("b", "a", agents=["x"]))
     assert warning in (await cluster.kubectl("replace", "-f", "-", stdin=as_yaml(agent))).err
+
+
+async def test_a_controller_whose_watches_lag_replaces_no_pod_and_leaves_no_pause():
+    async with (
+        control_plane(await locate(), controllers=("namespace",)) as plane,
+        cluster_on(plane) as cluster,
+        FaultProxy(cluster, "admin") as proxy,
+    ):
+        flags = ["--secure-port=0", "--leader-elect=false", "--controllers=daemonset"]
+        flags.append("--kube-api-content-type=application/json")
+        program = plane.binaries / "kube-controller-manager"
+        plane.spawn("lagging", [program, f"--kubeconfig={proxy.kubeconfig}", *flags])
+        await cluster.product.scale_up(1)
+        before = await running(cluster)
+        # It then gives each of the next two revisions the same number.
+        proxy.silence("controllerrevisions")
+        await cluster.given(listing_doc("a", "x"))
+        await rolled_out(cluster, 3, gates=["a"])
+
+        proxy.silence("pods")
+        await cluster.given(listing_doc("b"))
+        await eventually(
+            lambda: sum(toleration("b") in p["spec"]["tolerations"] for p in cluster.pods("x")), 3
+        )
+        # By the end of another DaemonSet's pause, the leader has looked at this one again.
+        await cluster.given(daemon_set_doc("witness", nodeSelector={"pool": "witness"}))
+        await cluster.given(listing_doc("witness", "witness", select={"pool": "witness"}))
+        await eventually(lambda: cluster.generation("witness"), 3)
+        assert await strategy(cluster) == ("OnDelete", "RollingUpdate")
+        await proxy.expire("pods")
+        await rolled_out(cluster, 3, gates=["a", "b"])
+        assert uids(cluster, "x") == before

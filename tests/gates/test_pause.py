@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import msgspec
 import pytest
 
@@ -8,7 +10,7 @@ from webhook.gates.pause import Begin, End, Wait, WritePods
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.pod import GENERATION_LABEL, HASH_LABEL, DaemonSetPods, Pod
-from webhook.objects.revisions import History, Revision
+from webhook.objects.revisions import History, Revision, without_tolerations
 from webhook.objects.taints import Taint
 
 OWN = {"key": "own", "operator": "Exists"}
@@ -51,7 +53,9 @@ def history(*templates, **fields):
         for n, each in enumerate(templates, 1)
     ]
     decoded = (Revision.decode(msgspec.json.encode(each)) for each in reversed(revisions))
-    return History(stored(templates[-1], **fields), tuple(decoded))
+    return History(
+        stored(templates[-1], **fields), tuple(decoded), without_tolerations(templates[-1])
+    )
 
 
 def paused(*templates, behind=0, **fields):
@@ -164,6 +168,12 @@ def test_a_pause_ends_once_the_status_counts_no_pod_of_ours_as_outdated(others, 
 def test_a_pod_that_an_earlier_release_left_carried_is_put_back(templates, more):
     ((labels, _),) = patches(step(history(*templates), pod("h1", carried_from="1")))
     assert labels == {GENERATION_LABEL: "1", names.CARRIED_LABEL: None, **more}
+
+
+def test_the_current_revision_is_known_by_what_it_holds_whatever_its_number():
+    known = history(V1, daemon_set_doc("x", OWN, toleration("a"), image="old"), OURS)
+    for revisions in permutations(known.revisions):
+        assert History(known.owner, revisions, known.rest).current.hash == "h3"
 
 
 def test_only_the_revisions_that_ours_directly_follows_are_superseded():

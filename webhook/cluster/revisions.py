@@ -8,7 +8,7 @@ from webhook.cluster.errors import ApiError
 from webhook.cluster.watch import PartialMetadata
 from webhook.gates.pause import PodWrite
 from webhook.objects.daemonset import DaemonSet
-from webhook.objects.revisions import History, Revision
+from webhook.objects.revisions import History, Revision, without_tolerations
 from webhook.objects.wire import Json
 
 
@@ -22,8 +22,8 @@ async def read_history(client: Client, daemon_set: DaemonSet) -> History:
         for owner in msgspec.json.decode(raw, type=PartialMetadata).metadata.owner_references
         if owner.uid == meta.uid
     ]
-    await read_unchanged(client, daemon_set)
-    return History(daemon_set, tuple(sorted(revisions, key=lambda each: -each.number)))
+    rest = without_tolerations(await read_unchanged(client, daemon_set))
+    return History(daemon_set, tuple(sorted(revisions, key=lambda each: -each.number)), rest)
 
 
 async def read_unchanged(client: Client, daemon_set: DaemonSet) -> Json:

@@ -14,8 +14,8 @@ from webhook.objects.wire import Json, Meta, Wire, dig, without_nulls
 
 def without_tolerations(owner: Json) -> Json:
     """The rest of the pod template in a DaemonSet, or in a ControllerRevision's data."""
-    template = dig(owner, "spec", "template") or {}
-    return {**template, "spec": {**template.get("spec", {}), "tolerations": None}}
+    template = without_nulls(dig(owner, "spec", "template") or {})
+    return {**template, "$patch": None, "spec": {**template.get("spec", {}), "tolerations": None}}
 
 
 class _ControllerRevision(Wire, frozen=True):
@@ -33,10 +33,9 @@ class Revision(Struct, frozen=True):
     @classmethod
     def decode(cls, raw: bytes | msgspec.Raw) -> Revision:
         stored = msgspec.json.decode(raw, type=_ControllerRevision)
-        data = without_nulls(stored.data)
-        written = dig(data, "spec", "template", "spec", "tolerations") or ()
+        written = dig(stored.data, "spec", "template", "spec", "tolerations") or ()
         tolerations = msgspec.convert(written, tuple[Toleration, ...])
-        return cls(stored.metadata, stored.revision, tolerations, without_tolerations(data))
+        return cls(stored.metadata, stored.revision, tolerations, without_tolerations(stored.data))
 
     @property
     def hash(self) -> str:
@@ -47,15 +46,18 @@ class History(Struct, frozen=True, dict=True):
     owner: DaemonSet
     revisions: tuple[Revision, ...] = ()
     """Newest first."""
+    rest: Json = {}
+    """The owner's template, without its tolerations."""
 
     @cached_property
     def current(self) -> Revision | None:
-        """None until the controller has dealt with the template."""
-        newest = self.revisions[0] if self.revisions and self.owner.observed else None
-        tied = newest and any(each.number == newest.number for each in self.revisions[1:])
-        if newest and not tied and newest.tolerations == self.owner.tolerations:
-            return newest
-        return None
+        """None until the controller has dealt with the template.
+
+        A controller that lags can give it too low a number, so what it holds counts first.
+        """
+        alike = (each for each in self.revisions if each.tolerations == self.owner.tolerations)
+        best = max(alike, key=lambda each: each.rest == self.rest, default=None)
+        return best if self.owner.observed else None
 
     @cached_property
     def extended(self) -> set[str]:
@@ -72,4 +74,5 @@ class History(Struct, frozen=True, dict=True):
     @property
     def superseded(self) -> list[Revision]:
         """The revisions that `rollout undo` would go back to, only to find nothing to undo."""
-        return list(takewhile(lambda each: each.hash in self.extended, self.revisions[1:]))
+        others = (each for each in self.revisions if each is not self.current)
+        return list(takewhile(lambda each: each.hash in self.extended, others))
