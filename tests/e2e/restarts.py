@@ -45,6 +45,7 @@ async def replaced_pods(runs):
             second.start()
             await plane.until_ready(kubeconfig)
             for name in "xy":
+                await cluster.tolerates(name, *(f"g{n}" for n in range(run + 1)))
                 await rolled_out(cluster, NODES, name, gates=[f"g{run}"], seconds=180)
             await cluster.settle()
             seen |= uids(cluster, "x", "y")
