@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from webhook.messages.fault import Fault
 from webhook.objects import names, syntax
+from webhook.objects.conditions import Reported
 from webhook.objects.node import Node
 from webhook.objects.selectors import Selector
 from webhook.objects.taints import Gate, Taint
-from webhook.objects.wire import Condition, Json, Meta, Wire, dig
+from webhook.objects.wire import Json, Meta, Wire, dig
 from webhook.signals import KINDS
 from webhook.signals.conditions import Conditions
 from webhook.signals.ready_pods import Listing
@@ -72,12 +73,12 @@ class StoredStatus(Struct, frozen=True):
     """Just enough to tell whether a status needs writing. A whole one can be large."""
 
     digest: int = 0
-    ready: Condition = Condition()
+    ready: Reported = Reported()
 
     @classmethod
     def of(cls, status: Json | None) -> StoredStatus:
-        conditions = msgspec.convert(dig(status, "conditions") or (), tuple[Condition, ...])
-        ready = next((each for each in conditions if each.type == "Ready"), Condition())
+        conditions = msgspec.convert(dig(status, "conditions") or (), tuple[Reported, ...])
+        ready = next((each for each in conditions if each.type == "Ready"), Reported())
         return cls(hash(msgspec.json.encode(status, order="sorted")), ready)
 
 
