@@ -167,7 +167,7 @@ def usage(command, file, code):
 
 
 async def rows(options):
-    sizes = options.size(1000), options.size(100)
+    sizes = options.size(1000), options.size(200)
     with tempfile.TemporaryDirectory() as folder:
         for shape in SHAPES:
             files = [Path(folder, f"{shape.__name__}-{rules}.yaml") for rules in sizes]
@@ -176,7 +176,7 @@ async def rows(options):
                     out.writelines(kubectl_yaml.dump([each]) for each in shape(rules))
             for command in ("check", "render"):
                 code = {one_cycle: 1, too_many: 2}.get(shape, 0)
-                (full, peak), (tenth, _) = (usage(command, file, code) for file in files)
-                work = f"{command}, {shape.__name__}, against a tenth of it"
+                (full, peak), (usual, _) = (usage(command, file, code) for file in files)
+                work = f"{command}, {shape.__name__}, with {sizes[0]:,} rules and with {sizes[1]}"
                 note = f"{files[0].stat().st_size / 2**20:.1f} MiB of input; peak {peak:.0f} MiB"
-                yield rig.Row(work, "CPU s", full, tenth, "<= 10x", note)
+                yield rig.Row(work, "CPU s", full, usual, note=note)

@@ -25,7 +25,7 @@ from webhook.gates.tolerations import inject
 from webhook.objects.taints import untolerated
 from webhook.objects.wire import timestamp
 from webhook.rules.policy import PolicySpec
-from webhook.rules.validation import clash_groups, validate_rule
+from webhook.rules.validation import validate_rule
 
 SELECTORS = [{"os": "linux"}, {"pool": "gpu"}, {"pool": "cpu"}, {"zone": "a"}]
 AGENTS = [f"agent{n}" for n in range(6)]
@@ -182,24 +182,3 @@ def test_a_dry_run_rules_verdict_is_the_enforced_rules(rules, labels, age, data)
 def test_a_dry_run_waits_for_just_what_the_enforced_rule_would(others, after, state):
     rules = graph(*others, rule("tried", after, dryRun=True))
     assert trial_verdicts(rules, node(tried="True"), observed())["tried"].state == state
-
-
-small_rules = st.builds(
-    lambda name, key, after, dry: rule(name, *after, key=key, dryRun=dry),
-    st.sampled_from("abcdefghij"),
-    st.sampled_from("abcdefghijkl"),
-    st.lists(st.sampled_from("abcdefghij"), max_size=2, unique=True),
-    rarely,
-)
-
-
-@given(st.lists(small_rules, min_size=4, max_size=8))
-def test_leaving_out_the_rules_that_cannot_clash_changes_no_verdict(rules):
-    group, whole = clash_groups(rules), graph()
-    for each in rules:
-        part = graph(*(r for r in whole.rules.values() if group[r.name] == group[each.name]))
-        full, short = (
-            validate_rule(each, g, g.with_rule(each), PolicySpec()) for g in (whole, part)
-        )
-        assert (len(full.faults), len(full.warnings)) == (len(short.faults), len(short.warnings))
-        whole = whole if full.faults else whole.with_rule(each)

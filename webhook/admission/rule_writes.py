@@ -6,12 +6,11 @@ from typing import NamedTuple
 from webhook.cluster.caches import Caches
 from webhook.cluster.errors import ApiError
 from webhook.cluster.reservations import LIFETIME_SECONDS, Reservation, Reservations, RulesRead
-from webhook.gates.misspellings import Namesakes
-from webhook.gates.rule_review import Surroundings, review_rule
 from webhook.messages.fault import Fault, Outcome
 from webhook.messages.wording import quoted
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
+from webhook.rules.validation import validate_rule
 
 _PATIENCE_SECONDS = 1.5
 """How long a write waits to see whether the one in its way is stored."""
@@ -83,9 +82,7 @@ class RuleWriteSerializer:
             drafts = _drafts(pending, read)
             before = Graph([*read.rules.values(), *(e.rule(n) for n, e in drafts.items())], now)
             after = before.with_rule(rule)
-            known = self._caches.daemon_sets.items
-            around = Surroundings(self._caches.policy, known, Namesakes(known), known)
-            outcome = review_rule(rule, before, after, around)
+            outcome = validate_rule(rule, before, after, self._caches.policy)
             if unsettled := sorted(
                 each.name for name, each in drafts.items() if {name, each.name} & outcome.involved
             ):

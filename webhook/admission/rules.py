@@ -11,6 +11,8 @@ from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.snapshot import completed
 from webhook.fleet.preview import Preview, reach_warnings
+from webhook.gates.misspellings import unknown_go_signals
+from webhook.gates.rule_review import rule_warnings
 from webhook.messages.fault import Fault
 from webhook.messages.wording import quoted
 from webhook.objects.pod import by_daemon_set
@@ -43,7 +45,12 @@ async def admit_rule(
         return Answer(faults=[Fault("", f"the rule could not be checked: {cause}", "Try again.")])
     if outcome.faults:
         return Answer(faults=outcome.faults)
-    foreseen = await _foresee(client, caches, rule, after.enforcing(rule), began)
+    known = caches.daemon_sets.items
+    listed = resolved(after, known)
+    foreseen = list(rule_warnings(rule, before, listed, known))
+    for each in rule.spec.daemon_sets:
+        foreseen += unknown_go_signals(listed, known[each.key]) if each.key in known else ()
+    foreseen += await _foresee(client, caches, rule, after.enforcing(rule), began)
     if rule.spec.dry_run and rule.name in before.in_force:
         # It hands its nodes to any other rule of its gate.
         foreseen += await _foresee(client, caches, rule, after, began)

@@ -13,9 +13,8 @@ from webhook.messages.fault import Cause
 from webhook.messages.wording import counted, duration, quoted
 from webhook.objects.node import Node
 from webhook.objects.taints import Gate, repels
-from webhook.rules.order import GateSet
 from webhook.rules.rule import RECOVERY, Rule
-from webhook.rules.steps import with_upstream
+from webhook.rules.steps import GateSet, with_upstream
 from webhook.signals.signal import Observations
 
 

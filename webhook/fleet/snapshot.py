@@ -7,7 +7,6 @@ from typing import Any
 from msgspec import Struct
 
 from webhook.gates import no_execute
-from webhook.gates.misspellings import Namesakes
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods
@@ -33,10 +32,6 @@ class Snapshot(Struct, frozen=True, dict=True):
     def at_risk(self) -> dict[Gate, list[str]]:
         return no_execute.at_risk(self.graph, self.daemon_sets, self.pods)
 
-    @cached_property
-    def namesakes(self) -> Namesakes:
-        return Namesakes(self.daemon_sets)
-
     def observe(self, now: float) -> Observations:
         return Observations(now, self.daemon_sets, self.pods, self.at_risk, self.node_objects)
 
@@ -44,7 +39,7 @@ class Snapshot(Struct, frozen=True, dict=True):
 def pods_to_watch(graph: Graph) -> set[str]:
     """The DaemonSets whose pods decide a rule, or could be evicted by one."""
     rules = graph.rules.values()
-    keys = {key for rule in rules for key in rule.watched_daemon_sets}
+    keys = {key for rule in rules for key in rule.pods.watched_daemon_sets}
     if any(evicts(rule.gate) for rule in rules):
         keys.update(each.key for rule in rules for each in rule.spec.daemon_sets)
     return keys

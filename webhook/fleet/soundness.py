@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates.daemonset_warnings import what_to_give
+from webhook.gates.misspellings import namesake
 from webhook.gates.tolerations import coming, lacking, may_change
 from webhook.messages.wording import listing
 from webhook.objects.daemonset import DaemonSet
@@ -14,7 +15,6 @@ from webhook.objects.taints import evicts
 from webhook.rules import validation
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
-from webhook.signals.ready_pods import ReadyPods
 
 
 class Soundness(NamedTuple):
@@ -44,12 +44,11 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
             False, "MissingDependency", f"The rule {validation.missing_fault(graph, missing)}"
         )
     if absent := [each.key for each in rule.spec.daemon_sets if each.key not in daemon_sets]:
-        meant = snapshot.namesakes.closest(absent[0])
+        meant = namesake(absent[0], daemon_sets)
         advice = f"Did you mean {meant}?" if meant else "Create it, or correct daemonSets."
         message = f"DaemonSet {listing(absent)} does not exist. {advice}"
         return Soundness(False, "MissingDaemonSet", message)
-    pod_signals = (each for each in rule.signals if isinstance(each, ReadyPods))
-    required = (each for signal in pod_signals for each in signal.required)
+    required = rule.pods.required
     if empty := [str(each) for each in required if not each.keys and each.require != "WhereItRuns"]:
         message = f"No DaemonSet is left for {listing(empty)}. Create one, or correct the selector."
         return Soundness(False, "MissingDaemonSet", message)

@@ -1,49 +1,38 @@
 """What a write means for the DaemonSets that rules list."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from webhook.gates import tolerations
 from webhook.messages.wording import listing, quoted, whole_listing
 from webhook.objects.daemonset import DaemonSet
-from webhook.objects.taints import Gate, untolerated
+from webhook.objects.taints import untolerated
 from webhook.rules.graph import Graph
-from webhook.rules.order import GateSet
 from webhook.rules.rule import Rule
-from webhook.rules.trial import Trial
 
 _SEE_ALL = "kubectl readiness graph"
 
 
 def daemon_set_warnings(
-    rule: Rule,
-    before: Graph,
-    after: Graph | Trial,
-    daemon_sets: Mapping[str, DaemonSet],
-    lacking_before: Callable[[str], GateSet] | None = None,
+    rule: Rule, before: Graph, after: Graph, daemon_sets: Mapping[str, DaemonSet]
 ) -> Iterator[str]:
-    """Looks only at the gates that the write can add to each DaemonSet, so as to stay linear.
-
-    Whoever reviews many rules of one graph passes `lacking_gates` in it, with a memory.
-    """
+    """Of what a DaemonSet lacks, only what the write of `rule` has a part in."""
     if rule.name not in after.in_force:
         return
     manual: list[str] = []
-    for key in sorted(key for key in daemon_sets if key in after.listed_by):
-        daemon_set, among = daemon_sets[key], _added_gates(rule, before, after, key)
-        if among is None and any(lister.name == rule.name for lister in after.listed_by[key]):
+    for key in sorted(after.listed_by.keys() & daemon_sets.keys()):
+        daemon_set, listers = daemon_sets[key], after.listed_by[key]
+        if is_own := any(each.name == rule.name for each in listers):
             yield from go_signal_warnings([rule], daemon_set)
-        if lacking_before and after is before:
-            lacking = lacking_before(key)
-            if among is not None:
-                lacking &= after.bit.get(rule.gate, 0)
-        else:
-            lacking = lacking_gates(after, daemon_set, among)
-        if not lacking:
+        if tolerations.may_change(after, daemon_set):
             continue
-        if not tolerations.injects(after, key):
-            manual.append(key)
-        elif not tolerations.may_change(after, daemon_set):
+        has_moved = is_own or any(_has_moved(each, before, after) for each in listers)
+        needed = tolerations.needs(after, key, None if has_moved else [rule.gate])
+        if not untolerated(daemon_set.tolerations, needed):
+            continue
+        if tolerations.injects(after, key):
             yield f"rule {quoted(rule.name)}: {what_to_give(after, daemon_set)}"
+        else:
+            manual.append(key)
     if manual:
         yield (
             f"rule {quoted(rule.name)}: these DaemonSets lack tolerations and have "
@@ -52,25 +41,12 @@ def daemon_set_warnings(
         )
 
 
-def lacking_gates(
-    graph: Graph | Trial, daemon_set: DaemonSet, among: set[Gate] | None = None
-) -> GateSet:
-    needed = tolerations.needs(graph, daemon_set.key, among)
-    return sum(graph.bit[gate] for gate in untolerated(daemon_set.tolerations, needed))
+def _has_moved(rule: Rule, before: Graph, after: Graph) -> bool:
+    """Whether some gate has ceased to be upstream of it, and must now be tolerated."""
+    return rule.name not in before.in_force or bool(before.upstream(rule) & ~after.upstream(rule))
 
 
-def _added_gates(rule: Rule, before: Graph, after: Graph | Trial, key: str) -> set[Gate] | None:
-    """Those that the write can add to what the DaemonSet needs, or None for any."""
-    gates = {rule.gate}
-    for lister in after.listed_by[key]:
-        if lister.name == rule.name or lister is not before.in_force.get(lister.name):
-            return None
-        if after is not before:
-            gates.update(before.members(before.upstream(lister) & ~after.upstream(lister)))
-    return gates
-
-
-def what_to_give(graph: Graph | Trial, daemon_set: DaemonSet) -> str:
+def what_to_give(graph: Graph, daemon_set: DaemonSet) -> str:
     """For a DaemonSet that lacks tolerations which we will not add."""
     gates = listing(dict.fromkeys(taint.gate for taint in tolerations.lacking(graph, daemon_set)))
     lack = f"DaemonSet {daemon_set.key} does not tolerate {gates}"

@@ -42,7 +42,7 @@ def weigh(rule: Rule, subject: Subject, known: Evidence) -> tuple[Reading, Evide
     node = subject.node
     stale, stale_since = _still_stale(rule, subject, known) if known.stale else (known.stale, None)
     first_taints = None
-    if rule.optional_agents and not node.awaits_labels:
+    if rule.pods.optional_agents and not node.awaits_labels:
         earlier = node.taints if known.first_taints is None else known.first_taints
         first_taints = tuple(gate for gate in node.lasting_taints if gate in earlier)
     reading, faults = (

@@ -59,7 +59,7 @@ def _arrivals(graph: Graph, old: Node, new: Node, seen: Observations) -> frozens
         if not (gate in before or new.record.mentions(gate) or rule.is_marked_on(new))
         or (
             isinstance(new.record.state(gate), Open | Grace)
-            and any(_comes(key, old, new, seen) for key in rule.optional_agents)
+            and any(_comes(key, old, new, seen) for key in rule.pods.optional_agents)
         )
     )
 

@@ -4,22 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from webhook.messages.wording import listing, quoted
 from webhook.objects.daemonset import DaemonSet
-from webhook.rules.graph import Graph
 from webhook.rules.known_agents import better_signal
-from webhook.rules.listings import resolved
 from webhook.rules.rule import Rule
 
 
-def probe_warnings(
-    rule: Rule, graph: Graph, daemon_sets: Mapping[str, DaemonSet], is_resolved: bool
-) -> Iterator[str]:
+def probe_warnings(rule: Rule, daemon_sets: Mapping[str, DaemonSet]) -> Iterator[str]:
     """A delay counts as an answer, since some agents have neither a probe nor a better signal."""
     if len(rule.deciding_signals) > 1 or rule.spec.stable_seconds or rule.spec.suspend:
         return
-    if any(each.selector is not None for each in rule.spec.daemon_sets):
-        rule = (graph if is_resolved else resolved(graph, daemon_sets)).rules.get(rule.name, rule)
     by_signal: dict[str, list[str]] = {}
-    for key in dict.fromkeys(rule.watched_daemon_sets):
+    for key in dict.fromkeys(rule.pods.watched_daemon_sets):
         if key in daemon_sets and _only_starts(daemon_sets[key]):
             by_signal.setdefault(better_signal(daemon_sets[key]), []).append(key)
     for signal, keys in by_signal.items():

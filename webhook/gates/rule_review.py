@@ -1,61 +1,30 @@
-"""The verdict and the warnings on a rule that is being written, for the webhook and `check`."""
+"""The warnings on a rule that is being written, for the webhook and `check`."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
 from webhook.gates import backstop
 from webhook.gates.daemonset_warnings import daemon_set_warnings
-from webhook.gates.misspellings import Namesakes, misspelt_listings, unknown_go_signals
+from webhook.gates.misspellings import misspelt_listings
 from webhook.gates.probe_warnings import probe_warnings
-from webhook.messages.fault import Outcome
 from webhook.messages.wording import listing, quoted
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.rules.graph import Graph
-from webhook.rules.listings import resolved
-from webhook.rules.order import GateSet
-from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import Rule
-from webhook.rules.trial import trial_of
-from webhook.rules.validation import missing_fault, validate_rule
+from webhook.rules.validation import missing_fault
 
 
-class Surroundings(NamedTuple):
-    policy: PolicySpec
-    known: Mapping[str, DaemonSet]
-    """Every DaemonSet."""
-    namesakes: Namesakes
-    daemon_sets: Mapping[str, DaemonSet]
-    """Those that will not simply be created with their tolerations."""
-    together_with: Graph | None = None
-    """All the rules, if this one is applied along with others to a cluster that has none."""
-    lacking: Callable[[str], GateSet] | None = None
-    """The gates of `together_with` that one of `daemon_sets` should tolerate and does not."""
-
-
-def review_rule(rule: Rule, before: Graph, after: Graph, around: Surroundings) -> Outcome:
-    """`after` is `before` with `rule` written."""
-    outcome = validate_rule(rule, before, after, around.policy)
-    if outcome.faults:
-        return outcome
-    graph = around.together_with or after
-    warnings = [*outcome.warnings, *cautions(rule, graph)]
-    warnings += misspelt_listings(rule, around.known, around.namesakes)
-    warnings += probe_warnings(rule, graph, around.known, around.together_with is not None)
-    if not around.together_with:
-        listed = (around.known.get(each.key) for each in rule.spec.daemon_sets)
-        warnings += [text for each in listed if each for text in unknown_go_signals(graph, each)]
-    if around.daemon_sets and around.together_with:
-        # The graph has its selectors resolved, unless a later definition has replaced it.
-        last = graph.rules.get(rule.name, rule)
-        written = last if last.written_spec == rule.written_spec else rule
-        tried = trial_of(graph, written) if rule.spec.dry_run else graph
-        warnings += daemon_set_warnings(rule, graph, tried, around.daemon_sets, around.lacking)
-    elif around.daemon_sets:
-        enforced = after.with_rule(rule.enforced()) if rule.spec.dry_run else after
-        earlier, enforced = (resolved(each, around.daemon_sets) for each in (before, enforced))
-        warnings += daemon_set_warnings(rule, earlier, enforced, around.daemon_sets)
-    return outcome._replace(warnings=tuple(warnings))
+def rule_warnings(
+    rule: Rule, before: Graph, after: Graph, daemon_sets: Mapping[str, DaemonSet]
+) -> Iterator[str]:
+    """For a rule that is admitted. Both graphs are resolved, and `after` has the rule."""
+    stored = after.rules.get(rule.name, rule)
+    # In a file, a later definition can have replaced it.
+    rule = stored if stored.written_spec == rule.written_spec else rule
+    yield from cautions(rule, after)
+    yield from misspelt_listings(rule, daemon_sets)
+    yield from probe_warnings(rule, daemon_sets)
+    yield from daemon_set_warnings(rule, before, after.enforcing(rule), daemon_sets)
 
 
 def cautions(rule: Rule, graph: Graph) -> Iterator[str]:

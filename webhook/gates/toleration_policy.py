@@ -1,6 +1,5 @@
 """The toleration policy: which pods may skip the queue."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from webhook.messages.fault import Fault, Outcome
@@ -20,7 +19,7 @@ class Workload(NamedTuple):
     """The DaemonSet that it is, or that it is proven to be a pod of."""
 
 
-def offence(graph: Graph, tolerations: tuple[Toleration, ...]) -> str:
+def _offence(graph: Graph, tolerations: list[Toleration]) -> str:
     """Which of them skip which gates, or nothing if none does."""
     skipped: set[Gate] = set()
     offenders = []
@@ -35,20 +34,15 @@ def offence(graph: Graph, tolerations: tuple[Toleration, ...]) -> str:
 
 
 def review_workload(
-    workload: Workload,
-    graph: Graph,
-    policy: TolerationPolicy,
-    own_namespace: str,
-    offence: Callable[[Graph, tuple[Toleration, ...]], str] = offence,
+    workload: Workload, graph: Graph, policy: TolerationPolicy, own_namespace: str
 ) -> Outcome:
-    """Whoever reviews many workloads against one graph passes an `offence` that remembers."""
     if (
         policy.mode == "Off"
         or workload.namespace in ("kube-system", own_namespace, *policy.exempt_namespaces)
         or workload.daemon_set in graph.listed_by
     ):
         return Outcome()
-    if not (cause := offence(graph, tuple(workload.added))):
+    if not (cause := _offence(graph, workload.added)):
         return Outcome()
     or_list = " list it in a rule's daemonSets," if workload.kind == "DaemonSet" else ""
     fault = Fault(

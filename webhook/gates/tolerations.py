@@ -1,32 +1,24 @@
 """Which gates a DaemonSet must tolerate, and how it gets them without a needless restart."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import Gate, Taint, Toleration, evicts, tolerating, untolerated
 from webhook.rules.graph import Graph
-from webhook.rules.order import GateSet
 from webhook.rules.rule import Rule
-from webhook.rules.trial import Trial
 
 WRITER = f"{names.APP}-pause"
 
 
-def to_tolerate(graph: Graph | Trial, rule: Rule) -> list[Taint]:
+def to_tolerate(graph: Graph, rule: Rule, among: Collection[Gate] | None = None) -> list[Taint]:
     """The taints that a pod working for `rule` can meet on a node and must not wait for.
 
     An upstream gate is always shallower than the rule, so "all but upstream" takes in every
     gate at the rule's depth or deeper, and the shallower ones on other branches.
     """
-    return _met_outside(graph, rule, graph.upstream(rule), None)
-
-
-def _met_outside(
-    graph: Graph | Trial, rule: Rule, upstream: GateSet, among: Collection[Gate] | None
-) -> list[Taint]:
-    awaited = rule.awaited_taint_keys
+    awaited, upstream = rule.awaited_taint_keys, graph.upstream(rule)
     others = graph.overlapping(rule.spec.node_selector, among)
     taints = {
         other.taint: True
@@ -37,22 +29,15 @@ def _met_outside(
     return list(taints)
 
 
-def _is_waiver(graph: Graph | Trial, rule: Rule) -> bool:
+def _is_waiver(graph: Graph, rule: Rule) -> bool:
     """A waiver must change no DaemonSet. Other suspended rules count, so resuming needs none."""
     return rule.spec.suspend and rule.spec.priority > graph.gates[rule.gate][-1].spec.priority
 
 
-def needs(
-    graph: Graph | Trial, daemon_set: str, among: Collection[Gate] | None = None
-) -> list[Taint]:
-    """`to_tolerate` for all the rules that list it. Those that select alike are asked as one."""
-    alike: dict[Hashable, tuple[Rule, GateSet]] = {}
-    for rule in graph.listed_by.get(daemon_set, ()):
-        if not _is_waiver(graph, rule):
-            kind = rule.spec.node_selector.expressions, rule.awaited_taint_keys
-            upstream = graph.upstream(rule)
-            alike[kind] = rule, upstream & alike[kind][1] if kind in alike else upstream
-    taints = {taint for each in alike.values() for taint in _met_outside(graph, *each, among)}
+def needs(graph: Graph, daemon_set: str, among: Collection[Gate] | None = None) -> list[Taint]:
+    """`to_tolerate` for all the rules that list it."""
+    listers = (rule for rule in graph.listed_by.get(daemon_set, ()) if not _is_waiver(graph, rule))
+    taints = {taint for rule in listers for taint in to_tolerate(graph, rule, among)}
     return sorted(taints, key=lambda taint: (taint.gate, taint.value))
 
 
@@ -61,7 +46,7 @@ def needs_to_stay(graph: Graph, daemon_set: str) -> list[Taint]:
     return needs(graph, daemon_set, [gate for gate in graph.gates if evicts(gate)])
 
 
-def _choices(graph: Graph | Trial, daemon_set: str) -> set[bool | None]:
+def _choices(graph: Graph, daemon_set: str) -> set[bool | None]:
     """What the rules that list it say in `injectTolerations`."""
     return {
         listing.inject_tolerations
@@ -71,12 +56,12 @@ def _choices(graph: Graph | Trial, daemon_set: str) -> set[bool | None]:
     }
 
 
-def injects(graph: Graph | Trial, daemon_set: str) -> bool:
+def injects(graph: Graph, daemon_set: str) -> bool:
     """An operator fights edits whichever rule they are for, so one `false` is enough."""
     return False not in _choices(graph, daemon_set)
 
 
-def may_change(graph: Graph | Trial, daemon_set: DaemonSet) -> bool:
+def may_change(graph: Graph, daemon_set: DaemonSet) -> bool:
     """Whether we may start a change, and not only add to one that the owner makes.
 
     An operator may compare its pods' hashes itself, and drain a node over one that differs.
@@ -85,7 +70,7 @@ def may_change(graph: Graph | Trial, daemon_set: DaemonSet) -> bool:
     return False not in choices and (daemon_set.operator is None or True in choices)
 
 
-def lacking(graph: Graph | Trial, daemon_set: DaemonSet) -> list[Taint]:
+def lacking(graph: Graph, daemon_set: DaemonSet) -> list[Taint]:
     needed = needs(graph, daemon_set.key)
     gates = set(untolerated(daemon_set.tolerations, needed))
     return [taint for taint in needed if taint.gate in gates]

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache, reduce
+from functools import reduce
 from operator import getitem
 from typing import NamedTuple
 
 import msgspec
 
-from webhook.gates import tolerations
-from webhook.gates.daemonset_warnings import go_signal_warnings, lacking_gates
-from webhook.gates.misspellings import Namesakes, unknown_go_signals
-from webhook.gates.rule_review import Surroundings, review_rule
-from webhook.gates.toleration_policy import Workload, offence, review_workload
+from webhook.gates.misspellings import unknown_go_signals
+from webhook.gates.rule_review import rule_warnings
+from webhook.gates.toleration_policy import Workload, review_workload
 from webhook.messages.fault import Fault, Outcome
 from webhook.messages.wording import quoted
 from webhook.objects import names, syntax
@@ -20,14 +18,12 @@ from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import Toleration
 from webhook.objects.wire import Json, dig, without_nulls
 from webhook.objects.workloads import POD_SPEC_PATHS
-from webhook.offline.admitted import Admitted
 from webhook.offline.documents import Document, Place
 from webhook.offline.schema import Schema, Violation
 from webhook.offline.workloads import ReadWorkload, read_workload
 from webhook.rules import validation
 from webhook.rules.graph import Graph
 from webhook.rules.listings import resolved
-from webhook.rules.overlaps import Overlaps
 from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import NO_SIGNAL, SIGNAL_FIELDS, Rule
 
@@ -60,7 +56,6 @@ class Bundle:
         self._files: dict[str, int] = {}
         self._stored: dict[str, Place] = {}
         self._superseded: set[Place] = set()
-        self._offence = cache(offence)
         self.count = 0
         self.policy = PolicySpec()
         self.graph = Graph([], now)
@@ -159,24 +154,19 @@ class Bundle:
         return _ReadRule(document.place, rule, faults)
 
     def _admit_rules(self, rules: list[_ReadRule], daemon_sets: Mapping[str, DaemonSet]) -> None:
-        """Each is judged against only the rules that it can clash with, to stay linear."""
-        now = self.graph.now
-        whole = self.drawable = resolved(Graph(self.readable.values(), now), daemon_sets)
-        left = _LeftAsWritten(whole, daemon_sets)
-        lacking = cache(lambda key: lacking_gates(whole, daemon_sets[key]))
-        admitted = Admitted([each.rule for each in rules], now)
-        namesakes = Namesakes(daemon_sets)
+        """Each is judged against those before it, and gets its warnings in view of them all."""
+        admitted = self.graph
+        whole = self.drawable = resolved(Graph(self.readable.values(), admitted.now), daemon_sets)
         for place, rule, violations in rules:
-            before = admitted.against(rule)
-            after = before.with_rule(rule)
-            near = left.near(rule)
-            around = Surroundings(self.policy, daemon_sets, namesakes, near, whole, lacking)
-            outcome = review_rule(rule, before, after, around)
+            after = admitted.with_rule(rule)
+            outcome = validation.validate_rule(rule, admitted, after, self.policy)
             if not outcome.faults:
-                admitted.add(rule, in_force=rule.name in after.in_force)
+                admitted = after
+                warnings = rule_warnings(rule, whole, whole, daemon_sets)
+                outcome = outcome._replace(warnings=(*outcome.warnings, *warnings))
             own = (each for each in outcome.faults if not _echoes(each, rule, violations))
             self._note(place, outcome._replace(faults=tuple(own)))
-        self.graph = resolved(Graph(admitted.rules.values(), now), daemon_sets)
+        self.graph = resolved(admitted, daemon_sets)
 
     def _admit_workload(self, read: ReadWorkload) -> None:
         if read.key in self.daemon_sets:
@@ -190,16 +180,9 @@ class Bundle:
                 read.place, Outcome((Fault("spec", needed, "Correct that field.", subject),))
             )
         elif isinstance(needed, DaemonSet):
-            self._admit_listed(read.place, needed)
+            self.listed[read.place] = needed
         else:
             self._admit_unlisted(read, needed)
-
-    def _admit_listed(self, place: Place, daemon_set: DaemonSet) -> None:
-        self.listed[place] = daemon_set
-        # One that is left as written had its warnings along with its rule.
-        if tolerations.injects(self.graph, daemon_set.key):
-            found = go_signal_warnings(self.graph.listed_by[daemon_set.key], daemon_set)
-            self._note(place, Outcome(warnings=tuple(found)))
 
     def _admit_unlisted(self, read: ReadWorkload, added: tuple[Toleration, ...]) -> None:
         namesake = self._listed_names.get(read.name)
@@ -211,36 +194,8 @@ class Bundle:
             self._note(read.place, Outcome(warnings=(warning,)))
         workload = Workload(read.kind, read.namespace, read.name, list(added), read.key)
         policy = self.policy.tolerations
-        outcome = review_workload(workload, self.graph, policy, names.NAMESPACE, self._offence)
+        outcome = review_workload(workload, self.graph, policy, names.NAMESPACE)
         self._note(read.place, outcome)
-
-
-class _LeftAsWritten:
-    """The DaemonSets that get no tolerations from us. Admission completes the others."""
-
-    def __init__(self, graph: Graph, daemon_sets: Mapping[str, DaemonSet]) -> None:
-        self._graph = graph
-        listings = (each for rule in graph.dry_runs.values() for each in rule.spec.daemon_sets)
-        in_dry_run = {each.key for each in listings if each.inject_tolerations is False}
-        self._left = {
-            key: each
-            for key, each in daemon_sets.items()
-            if not tolerations.injects(graph, key)
-            or (key in in_dry_run and key not in graph.listed_by)
-        }
-        self._at_gate = {gate: self._listed(rules) for gate, rules in graph.gates.items()}
-        self._rules = Overlaps(each for each in graph.in_force.values() if self._at_gate[each.gate])
-
-    def near(self, rule: Rule) -> dict[str, DaemonSet]:
-        """Those that work for `rule`, or for a gate on nodes that it could hold."""
-        found = self._listed([self._graph.rules.get(rule.name, rule)])
-        for gate in {each.gate for each in self._rules.of(rule.spec.node_selector)}:
-            found |= self._at_gate[gate]
-        return found
-
-    def _listed(self, rules: Iterable[Rule]) -> dict[str, DaemonSet]:
-        keys = (listing.key for rule in rules for listing in rule.spec.daemon_sets)
-        return {key: self._left[key] for key in keys if key in self._left}
 
 
 def _echoes(fault: Fault, rule: Rule, violations: list[Violation]) -> bool:

@@ -3,7 +3,6 @@
 from webhook.objects.wire import Wire
 from webhook.rules.graph import Graph
 from webhook.rules.rule import RECOVERY, Rule
-from webhook.signals.ready_pods import ReadyPods
 
 
 class Entry(Wire, frozen=True, omit_defaults=False):
@@ -41,11 +40,10 @@ def outline(graph: Graph) -> list[Entry]:
 
 
 def _listed(rule: Rule) -> list[str]:
-    signal = next((each for each in rule.signals if isinstance(each, ReadyPods)), ReadyPods())
     return [
         (f"{each} ({', '.join(each.members)})" if each.members else str(each))
-        + ("" if each in signal.required else " (not waited for)")
-        for each in signal.daemon_sets
+        + ("" if each in rule.pods.required else " (not waited for)")
+        for each in rule.pods.daemon_sets
     ]
 
 

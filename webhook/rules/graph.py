@@ -2,19 +2,30 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 from webhook.objects import names
 from webhook.objects.selectors import Selector
 from webhook.objects.taints import Gate
 from webhook.rules import digraph
-from webhook.rules.order import GateSet, Order, Position, Waits
-from webhook.rules.overlaps import Overlaps
 from webhook.rules.rule import Rule
-from webhook.rules.steps import Lineup, Step, governing, with_upstream
+from webhook.rules.steps import GateSet, Lineup, Step, governing, with_upstream
 
 _REMEMBERED_LABEL_SETS = 1024
+
+
+class Position(NamedTuple):
+    depth: int = 0
+    upstream: GateSet = 0
+
+    @classmethod
+    def after_all(cls, positions: Iterable[Position]) -> Position:
+        depth = upstream = 0
+        for each in positions:
+            depth, upstream = max(depth, each.depth), upstream | each.upstream
+        return cls(depth, upstream)
 
 
 class Graph:
@@ -35,7 +46,6 @@ class Graph:
         self.in_force = {
             name: rule for name, rule in self._live.items() if name not in self.leaving
         }
-        self._trial: tuple[str, Graph] | None = None
         self._governing: dict[tuple[str | None, ...], tuple[Step, ...]] = {}
 
     def _unused_deletions(self) -> dict[str, Rule]:
@@ -102,25 +112,8 @@ class Graph:
         }
 
     def enforcing(self, rule: Rule) -> Graph:
-        """For a dry-run rule, the graph as it would be with that rule in force. Else this one.
-
-        This builds a whole graph. `depth` and `rules.trial` answer without one.
-        """
-        if rule.name not in self.dry_runs:
-            return self
-        if self._trial is None or self._trial[0] != rule.name:
-            self._trial = rule.name, self.with_rule(rule.enforced())
-        return self._trial[1]
-
-    def only_adds(self, rule: Rule) -> bool:
-        """Whether enforcing `rule` would add it to the rules in force, and change no other."""
-        stored = self.dry_runs.get(rule.name)
-        return (
-            stored is not None
-            and stored.gate == rule.gate
-            and not (rule.defects or rule.deleting or rule.expires <= self.now)
-            and not any(name in self.leaving for name in rule.dependencies)
-        )
+        """For a dry-run rule, the graph as it would be with that rule in force. Else this one."""
+        return self.with_rule(rule.enforced()) if rule.name in self.dry_runs else self
 
     @cached_property
     def listed_by(self) -> dict[str, list[Rule]]:
@@ -197,18 +190,17 @@ class Graph:
             path[-1] += f" (same taint as {rule.name})"
         return path
 
-    @cached_property
-    def _overlaps(self) -> Overlaps:
-        return Overlaps(rule for rules in self.gates.values() for rule in rules)
-
     def rivals(self, rule: Rule) -> list[Rule]:
         """The rules in force that conflict with it, in order of precedence."""
-        shared = any(each.name != rule.name for each in self.gates.get(rule.gate, ()))
-        return self._overlaps.rivals(rule) if shared else []
+        peers = self.overlapping(rule.spec.node_selector, [rule.gate])
+        priority = rule.spec.priority
+        return [each for each in peers if each.spec.priority == priority and each.name != rule.name]
 
-    def overlapping(self, selector: Selector, among: Collection[Gate] | None = None) -> list[Rule]:
+    def overlapping(self, selector: Selector, among: Iterable[Gate] | None = None) -> list[Rule]:
         """The rules in force that could select a node which matches `selector`."""
-        return self._overlaps.of(selector, among)
+        gates = self.gates if among is None else among
+        rules = (rule for gate in gates for rule in self.gates.get(gate, ()))
+        return [rule for rule in rules if rule.spec.node_selector.overlaps(selector)]
 
     @cached_property
     def _numbered(self) -> list[Gate]:
@@ -225,54 +217,58 @@ class Graph:
             yield self._numbered[lowest.bit_length() - 1]
             gates ^= lowest
 
-    def waits(self, rule: Rule) -> Waits:
-        named = [self._sound[name].gate for name in rule.dependencies if name in self._sound]
-        return Waits(frozenset(named), bool(rule.spec.depends_on), rule.runs_last)
+    def _named_upstream(self, rule: Rule) -> list[Gate]:
+        """Rules on a cycle ignore the edges within it."""
+        own = self._component[rule.gate]
+        return [gate for gate in self.named(rule) if self._component[gate] != own]
 
     @cached_property
-    def _waits(self) -> dict[str, Waits]:
-        return {name: self.waits(rule) for name, rule in self.in_force.items()}
-
-    @cached_property
-    def _placed(self) -> Order:
-        waits = {
-            gate: Waits.merged([self._waits[rule.name] for rule in rules])
-            for gate, rules in self.gates.items()
-        }
-        return Order(waits, self._component, self.bit)
-
-    def order_with(self, rule: Rule) -> Order:
-        """For a rule that `only_adds`."""
-        return self._placed.with_rule(rule.gate, self.waits(rule))
+    def _early(self) -> dict[Gate, None]:
+        """What `"*"` waits for, upstream first: the gates that neither have it nor follow it."""
+        early: dict[Gate, None] = {}
+        for gate in self._component:
+            if not any(
+                rule.runs_last or any(each not in early for each in self._named_upstream(rule))
+                for rule in self.gates[gate]
+            ):
+                early[gate] = None
+        return early
 
     @cached_property
     def _order(self) -> list[Gate]:
-        """Upstream first. The gates that `"*"` waits for come before all others."""
-        return sorted(self._component, key=self._placed.is_late)
+        """Upstream first."""
+        return [*self._early, *(gate for gate in self._component if gate not in self._early)]
 
     def waits_for(self, rule: Rule) -> list[Gate]:
-        """The gates directly upstream. Rules on a cycle ignore the edges within it."""
-        own, is_late = self._component[rule.gate], self._placed.is_late
-        gates = [gate for gate in self.named(rule) if self._component[gate] != own]
-        if rule.runs_last:
-            return [*filter(is_late, gates), *itertools.filterfalse(is_late, self._order)]
-        return gates
+        """The gates directly upstream."""
+        return [*self._named_upstream(rule), *(self._early if rule.runs_last else ())]
 
     @cached_property
     def position(self) -> dict[str, Position]:
         """The depth and upstream of each rule in force."""
-        place = self._placed.position
-        return {name: place(rule.gate, self._waits[name]) for name, rule in self.in_force.items()}
+        found: dict[str, Position] = {}
+        after: dict[Gate, Position] = {}
+        last: Position | None = None
+        for gate in self._order:
+            for rule in self.gates[gate]:
+                parts = [after[each] for each in self._named_upstream(rule)]
+                if rule.runs_last:
+                    parts.append(
+                        last := last or Position.after_all(map(after.__getitem__, self._early))
+                    )
+                found[rule.name] = Position.after_all(
+                    [Position(int(bool(rule.spec.depends_on))), *parts]
+                )
+            depth, upstream = Position.after_all(found[rule.name] for rule in self.gates[gate])
+            after[gate] = Position(depth + 1, upstream | self.bit[gate])
+        return found
 
     def upstream(self, rule: Rule) -> GateSet:
         return self.position[rule.name].upstream
 
     def depth(self, rule: Rule) -> int:
         """For a rule that is not in force, the depth that it would have if that is known."""
-        if self.only_adds(rule):
-            return self.order_with(rule).position(rule.gate, self.waits(rule)).depth
-        position = self.enforcing(rule).position.get(rule.name)
-        return position.depth if position else 0
+        return self.enforcing(rule).position.get(rule.name, Position()).depth
 
     def governor(self, gate: Gate, labels: Mapping[str, str]) -> Rule | None:
         for rule in self.gates.get(gate, ()):

@@ -20,7 +20,7 @@ from webhook.objects.taints import Gate, Taint
 from webhook.objects.wire import Json, Meta, Wire, dig
 from webhook.signals import KINDS
 from webhook.signals.conditions import Conditions
-from webhook.signals.ready_pods import Listing
+from webhook.signals.ready_pods import Listing, ReadyPods
 from webhook.signals.signal import Observations, Reading, Signal, all_of
 
 RUN_LAST = "*"
@@ -197,18 +197,16 @@ class Rule(Struct, frozen=True, dict=True):
     def deciding_signals(self) -> tuple[Signal, ...]:
         return tuple(each for each in self.signals if each.decides)
 
+    def _signal[Kind: Signal](self, kind: type[Kind]) -> Kind:
+        return next((each for each in self.signals if isinstance(each, kind)), kind())
+
     @cached_property
     def conditions(self) -> Conditions:
-        """For the metrics and status fields that node-readiness-controller has for conditions."""
-        return next((each for each in self.signals if isinstance(each, Conditions)), Conditions())
+        return self._signal(Conditions)
 
     @cached_property
-    def watched_daemon_sets(self) -> tuple[str, ...]:
-        return tuple(key for each in self.signals for key in each.watched_daemon_sets)
-
-    @cached_property
-    def optional_agents(self) -> tuple[str, ...]:
-        return tuple(key for each in self.signals for key in each.optional_agents)
+    def pods(self) -> ReadyPods:
+        return self._signal(ReadyPods)
 
     @cached_property
     def signature(self) -> str:

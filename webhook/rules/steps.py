@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from webhook.rules.order import GateSet
 from webhook.rules.rule import Rule
+
+type GateSet = int
+"""One bit for each gate, which keeps the closure of a large graph linear in its edges."""
 
 
 class Step(NamedTuple):

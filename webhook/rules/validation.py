@@ -1,12 +1,11 @@
 """Whether a rule or a policy may be stored. Only what an edit adds is held against it."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from webhook.messages.fault import Fault, Outcome
 from webhook.messages.wording import did_you_mean, listing, quoted, whole_listing
 from webhook.objects import syntax
-from webhook.rules import digraph
 from webhook.rules.graph import Graph
 from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import RUN_LAST, Rule
@@ -52,18 +51,6 @@ def subject(name: str) -> str:
 def too_many(name: str) -> Fault:
     cause = f"is past the limit of {MAX_RULES} rules"
     return Fault("", cause, "Delete or merge some first.", subject(name))
-
-
-def clash_groups(rules: Collection[Rule]) -> dict[str, int]:
-    """A number for each name. However `rules` are written, only those of one number can clash.
-
-    They are those that share a gate or could lie on one cycle, in any of their definitions.
-    """
-    edges: dict[str, list[str]] = {key: [] for rule in rules for key in (rule.name, rule.gate)}
-    for rule in rules:
-        edges[rule.gate].append(rule.name)
-        edges[rule.name] += [rule.gate, *(name for name in rule.dependencies if name in edges)]
-    return digraph.components(edges)
 
 
 def _own_faults(rule: Rule) -> Iterator[Fault]:

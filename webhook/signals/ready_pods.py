@@ -74,8 +74,9 @@ class ReadyPods(Signal, frozen=True):
     def terms(self) -> object:
         return sorted((str(each), each.require == "WhereItRuns") for each in self.required)
 
-    @property
+    @cached_property
     def optional_agents(self) -> list[str]:
+        """The DaemonSets that it waits for only where they run."""
         return [key for each in self.required if each.is_optional for key in each.keys]
 
     def faults(self, rule: RuleFacts) -> Iterator[Fault]:

@@ -81,11 +81,6 @@ class Signal(Wire, frozen=True, dict=True):
         return self.used
 
     @property
-    def watched_daemon_sets(self) -> Iterable[str]:
-        """The DaemonSets whose pods `read` needs in `Observations.pods`."""
-        return ()
-
-    @property
     def never_tolerated(self) -> Iterable[str]:
         """The keys of taints that the rule's DaemonSets must not get a toleration for."""
         return ()
@@ -94,11 +89,6 @@ class Signal(Wire, frozen=True, dict=True):
     def terms(self) -> object:
         """What it asks of a node. Nodes store a hash of this, so its JSON must stay as it is."""
         return self
-
-    @property
-    def optional_agents(self) -> Collection[str]:
-        """The DaemonSets that it waits for only where they run."""
-        return ()
 
     def faults(self, rule: RuleFacts) -> Iterable[Fault]:
         """What the CRD's schema cannot refuse by itself."""
