@@ -5,9 +5,9 @@ import json
 import pytest
 import yaml
 
-from tests import agents
-from tests.agents import CILIUM, DEVICE_PLUGIN, EBS, FLUENT_BIT, NFD, agent, any_of
+from tests import real_agents
 from tests.builders import WILDCARD, node_doc, pod_doc, rule_doc
+from tests.real_agents import CILIUM, DEVICE_PLUGIN, EBS, FLUENT_BIT, NFD, agent, any_of
 from webhook.objects import names
 from webhook.rules.rule import Rule
 
@@ -27,7 +27,7 @@ class Suggested:
 
     def selects(self, name, labels):
         rule = Rule.parse({"spec": self.specs[name]})
-        return rule.spec.node_selector.matches({**agents.LINUX, **labels})
+        return rule.spec.node_selector.matches({**real_agents.LINUX, **labels})
 
     def lists(self, name):
         return {each.get("name"): each["require"] for each in self.specs[name]["daemonSets"]}
@@ -57,13 +57,15 @@ def dns_on(node):
 
 
 def test_a_typical_cluster(suggest, golden):
-    golden("suggest.yaml", suggest(*agents.TYPICAL).text)
+    golden("suggest.yaml", suggest(*real_agents.TYPICAL).text)
 
 
 def test_every_agent_comes_after_the_network_and_leaves_working_nodes_alone(suggest):
-    found = suggest(*agents.TYPICAL, *agents.OTHERS)
+    found = suggest(*real_agents.TYPICAL, *real_agents.OTHERS)
     listed = {name for rule in found.specs for name in found.lists(rule)}
-    assert listed == {each["metadata"]["name"] for each in agents.TYPICAL[:-1] + agents.OTHERS}
+    assert listed == {
+        each["metadata"]["name"] for each in real_agents.TYPICAL[:-1] + real_agents.OTHERS
+    }
     for name, spec in found.specs.items():
         assert spec["existingNodes"] == "Skip"
         assert ("network" in spec.get("dependsOn", ())) == (name != "network")
@@ -71,7 +73,9 @@ def test_every_agent_comes_after_the_network_and_leaves_working_nodes_alone(sugg
         assert not found.selects(name, {"node-role.kubernetes.io/control-plane": ""})
 
 
-@pytest.mark.parametrize("one", agents.TYPICAL + agents.OTHERS, ids=lambda d: d["metadata"]["name"])
+@pytest.mark.parametrize(
+    "one", real_agents.TYPICAL + real_agents.OTHERS, ids=lambda d: d["metadata"]["name"]
+)
 def test_each_agent_alone_gives_valid_rules_or_none(suggest, one):
     found = suggest(one)
     assert bool(found.specs) != ("No rule to suggest" in found.text)
@@ -106,7 +110,7 @@ def test_a_renamed_csi_driver_goes_by_its_new_name(suggest):
 def test_the_gpu_rule_follows_its_labels_and_says_that_they_are_late(suggest):
     found = suggest(NFD, DEVICE_PLUGIN)
     assert found.specs["gpu"]["dependsOn"] == ["node-features"]
-    assert [found.selects("gpu", each) for each in ({}, {agents.PCI_LABEL: "true"})] == [0, 1]
+    assert [found.selects("gpu", each) for each in ({}, {real_agents.PCI_LABEL: "true"})] == [0, 1]
     assert "the node may have taken work by then" in found.prose
 
 
@@ -126,11 +130,11 @@ def test_a_label_that_gpu_nodes_are_born_with_is_preferred(suggest):
 
 
 def test_an_operators_rule_is_withheld_until_it_has_the_tolerations_that_are_named(suggest):
-    before = suggest(CILIUM, EBS, NFD, *agents.gpu_operator())
+    before = suggest(CILIUM, EBS, NFD, *real_agents.gpu_operator())
     assert list(before.specs) == ["network", "node-features", "ebs-csi"]
     assert "daemonsets.tolerations" in before.prose
     named = [line[6:] for line in before.text.splitlines() if line.startswith("#   - {key")]
-    after = suggest(CILIUM, EBS, NFD, *agents.gpu_operator(*map(yaml.safe_load, named)))
+    after = suggest(CILIUM, EBS, NFD, *real_agents.gpu_operator(*map(yaml.safe_load, named)))
     assert "An operator owns" not in after.prose
     assert sum("selector" in each for each in after.specs["gpu"]["daemonSets"]) == 1
     assert after.lists("gpu")["nvidia-dcgm-exporter"] == "Never"
@@ -187,7 +191,7 @@ def test_existing_rules_are_built_on_and_keep_their_names_and_taints(suggest):
 
 
 def test_a_second_run_suggests_nothing(suggest):
-    everything = agents.TYPICAL + agents.OTHERS
+    everything = real_agents.TYPICAL + real_agents.OTHERS
     assert suggest(*everything, *suggest(*everything).documents).specs == {}
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from tests import agents
+from tests import real_agents
 from tests.builders import POOL, WILDCARD, pod_doc, rule_doc
 from tests.e2e.harness import eventually, short_gates
 from webhook import MANIFESTS
@@ -58,7 +58,7 @@ def rules_in(file):
 async def test_each_rule_is_ready_once_its_daemon_sets_exist(cluster, running, file):
     rules = rules_in(file)
     stand_ins = [
-        agents.agent(
+        real_agents.agent(
             f"{listed['namespace']}/{listed.get('name', 'picked')}",
             "example.com/agent",
             WILDCARD,
@@ -176,8 +176,10 @@ async def test_the_overrides_under_the_example_policy(cluster):
 
 
 async def test_cilium_lifts_its_taint_and_then_ebs_registers(cluster, running):
-    envoy = agents.agent("kube-system/cilium-envoy", "example.org/cilium/cilium-envoy", WILDCARD)
-    await running(agents.CILIUM, envoy, agents.EBS)
+    envoy = real_agents.agent(
+        "kube-system/cilium-envoy", "example.org/cilium/cilium-envoy", WILDCARD
+    )
+    await running(real_agents.CILIUM, envoy, real_agents.EBS)
     await install(cluster, "-f", EXAMPLES / "cilium-ebs.yaml")
     own = {"key": "node.cilium.io/agent-not-ready", "value": "true", "effect": "NoExecute"}
     await cluster.join(labels=WORKERS, taints=[own])
@@ -197,9 +199,11 @@ async def test_cilium_lifts_its_taint_and_then_ebs_registers(cluster, running):
 async def test_the_gpu_operators_validator_runs_again_after_a_driver_fault(cluster, running):
     example = EXAMPLES / "nvidia-gpu-operator.yaml"
     given = map(yaml.safe_load, re.findall(r"^# +- ({key.*)", example.read_text(), re.M))
-    operands = agents.gpu_operator(*given)
+    operands = real_agents.gpu_operator(*given)
     worker = "gpu-operator-node-feature-discovery-worker"
-    await running(*operands, agents.agent(f"gpu-operator/{worker}", "nfd", probe=agents.READY))
+    await running(
+        *operands, real_agents.agent(f"gpu-operator/{worker}", "nfd", probe=real_agents.READY)
+    )
     assert "does not tolerate" not in (await cluster.kubectl("apply", "-f", example)).err
     await install(cluster, "-f", example)
     await cluster.join()
@@ -226,8 +230,8 @@ async def test_the_gpu_operators_validator_runs_again_after_a_driver_fault(clust
 
 async def test_work_waits_for_every_daemon_set_that_runs_on_the_node(cluster, running):
     cluster.hold_pods("logs-fluent-bit")
-    elsewhere = agents.agent("monitoring/elsewhere", "x", nodeSelector={"pool": "other"})
-    await running(agents.KUBE_PROXY, agents.FLUENT_BIT, elsewhere)
+    elsewhere = real_agents.agent("monitoring/elsewhere", "x", nodeSelector={"pool": "other"})
+    await running(real_agents.KUBE_PROXY, real_agents.FLUENT_BIT, elsewhere)
     await install(cluster, "-f", EXAMPLES / "every-daemonset.yaml")
     await cluster.join(labels=WORKERS)
     await cluster.until("ready", "kube-proxy")

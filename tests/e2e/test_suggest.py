@@ -2,7 +2,7 @@
 
 import sys
 
-from tests import agents
+from tests import real_agents
 from tests.builders import rule_doc
 from tests.e2e.harness import as_yaml, eventually, short_gates
 from webhook.cluster import paths
@@ -16,7 +16,7 @@ def in_one_namespace(documents):
 
 
 async def test_the_suggested_rules_bring_nodes_up_in_order(cluster):
-    await cluster.given(*in_one_namespace(agents.TYPICAL))
+    await cluster.given(*in_one_namespace(real_agents.TYPICAL))
     await cluster.join("working", labels={})
     await cluster.age()
     suggested = await cluster.readiness("suggest")
@@ -33,7 +33,7 @@ async def test_the_suggested_rules_bring_nodes_up_in_order(cluster):
     for node in ("cpu", "gpu"):
         assert short_gates(await cluster.join(node, labels={})) == EVERYWHERE
     await cluster.until("ready", "nfd-node-feature-discovery-worker", "gpu")
-    await cluster.patch_node("gpu", metadata={"labels": {agents.PCI_LABEL: "true"}})
+    await cluster.patch_node("gpu", metadata={"labels": {real_agents.PCI_LABEL: "true"}})
     await cluster.held_by("ebs-csi", node="cpu")
     await cluster.held_by("ebs-csi", "gpu", node="gpu")
     await cluster.until("ready", "nvdp-nvidia-device-plugin", "gpu")
@@ -55,7 +55,7 @@ async def test_the_suggested_rules_bring_nodes_up_in_order(cluster):
 
 
 async def test_admission_names_a_better_signal_for_an_agent_with_no_probe(cluster):
-    await cluster.given(*in_one_namespace([agents.EBS]))
+    await cluster.given(*in_one_namespace([real_agents.EBS]))
     for listing in ({"name": "ebs-csi-node"}, {"selector": {}}):
         rule = rule_doc("a", conditions=None, daemonSets=[{"namespace": "agents", **listing}])
 
@@ -67,7 +67,7 @@ async def test_admission_names_a_better_signal_for_an_agent_with_no_probe(cluste
 
 
 async def test_it_works_before_we_are_installed(plane):
-    await plane.kubectl("apply", "-f", "-", stdin=as_yaml(agents.EBS))
+    await plane.kubectl("apply", "-f", "-", stdin=as_yaml(real_agents.EBS))
     assert await plane.client.find(paths.RULES) is None
     result = await plane.run(sys.executable, "-m", "webhook", "suggest")
     assert (result.code, "csiDrivers: [ebs.csi.aws.com]" in result.out) == (0, True)

@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from tests import agents
+from tests import real_agents
 from tests.e2e.harness import eventually
 from tests.e2e.test_suggest import in_one_namespace
 
@@ -22,7 +22,7 @@ async def test_order_an_existing_cluster(cluster, tmp_path):
     check, suggest, look, apply, explain, timeline, undo = re.findall(
         r"```sh\n(.*?)```", PAGE.read_text(), re.S
     )
-    await cluster.given(*in_one_namespace(agents.TYPICAL))
+    await cluster.given(*in_one_namespace(real_agents.TYPICAL))
     working = await cluster.join_many(3, labels={})
     await cluster.until("ready", "ebs-csi-node", working[0])
 

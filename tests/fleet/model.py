@@ -7,9 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from tests.builders import NOW, daemon_set, node_doc
+from webhook.agents import tolerations
 from webhook.fleet.planner import Planner
 from webhook.fleet.snapshot import Snapshot
-from webhook.gates import backstop, joining, plan, tolerations
+from webhook.gates import backstop, joining, plan
 from webhook.gates.evaluate import evaluate
 from webhook.gates.subject import no_room
 from webhook.objects import names

@@ -15,7 +15,7 @@ from tests.builders import (
     taint,
     verdicts_of,
 )
-from webhook.gates.pod_order import pod_may_go, pod_must_wait
+from webhook.agents.pod_order import pod_may_go, pod_must_wait
 from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.conditions import NodeConditions, Reported

@@ -18,10 +18,10 @@ from tests.builders import (
     rule,
     verdicts_of,
 )
+from webhook.agents.pod_order import pod_may_go
+from webhook.agents.tolerations import inject
 from webhook.gates.forecast import trial_verdicts
-from webhook.gates.pod_order import pod_may_go
 from webhook.gates.subject import no_room
-from webhook.gates.tolerations import inject
 from webhook.objects.taints import untolerated
 from webhook.objects.wire import timestamp
 from webhook.rules.policy import PolicySpec

@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
-from tests import agents
-from tests.agents import NAME, agent
+from tests import real_agents
+from tests.real_agents import NAME, agent
 from webhook.objects.daemonset import DaemonSet
 from webhook.rules.known_agents import AGENTS, better_signal, recognise
 
@@ -52,11 +52,11 @@ def test_no_entry_hides_another():
 @pytest.mark.parametrize(
     ("document", "expected"),
     [
-        (agents.EBS, "csiDrivers: [ebs.csi.aws.com]"),
-        (agents.DEVICE_PLUGIN, 'allocatable: {nvidia.com/gpu: "1"}'),
-        (agents.CILIUM, "absentTaints: [node.cilium.io/agent-not-ready]"),
-        (agents.FLUENT_BIT, ""),
-        (agents.IN_HOUSE, ""),
+        (real_agents.EBS, "csiDrivers: [ebs.csi.aws.com]"),
+        (real_agents.DEVICE_PLUGIN, 'allocatable: {nvidia.com/gpu: "1"}'),
+        (real_agents.CILIUM, "absentTaints: [node.cilium.io/agent-not-ready]"),
+        (real_agents.FLUENT_BIT, ""),
+        (real_agents.IN_HOUSE, ""),
     ],
 )
 def test_better_signal(document, expected):

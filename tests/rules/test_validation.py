@@ -2,9 +2,9 @@ import msgspec
 import pytest
 
 from tests.builders import NOW, graph, rule
-from webhook.gates.rule_review import cautions
 from webhook.objects import names
 from webhook.objects.wire import timestamp
+from webhook.rule_warnings.review import cautions
 from webhook.rules.policy import PolicySpec
 from webhook.rules.validation import MAX_RULES, validate_policy, validate_rule
 

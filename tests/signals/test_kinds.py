@@ -16,8 +16,8 @@ from tests.builders import (
     snapshot_of,
     taint,
 )
+from webhook.agents.tolerations import inject
 from webhook.fleet.preview import doubts
-from webhook.gates.tolerations import inject
 from webhook.objects import names
 from webhook.objects.conditions import NodeConditions, Reported
 from webhook.objects.pod import Pod

@@ -38,5 +38,5 @@ def test_a_pod_is_met_reported_unmet_or_silent(pod, met, reports):
 
 def test_only_pods_that_decide_are_watched():
     listed = [{"namespace": "agents", "name": "x"}]
-    assert rule("a", agents=["x"]).watched_daemon_sets == ("agents/x",)
-    assert rule("a", daemonSets=listed).watched_daemon_sets == ()
+    assert rule("a", agents=["x"]).pods.watched_daemon_sets == ("agents/x",)
+    assert rule("a", daemonSets=listed).pods.watched_daemon_sets == ()

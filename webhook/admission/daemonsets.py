@@ -3,13 +3,13 @@
 import msgspec
 
 from webhook.admission.review import Answer, Request, document, set_fields
+from webhook.agents import pause, tolerations
 from webhook.cluster.caches import Caches
-from webhook.gates import pause, tolerations
-from webhook.gates.daemonset_warnings import go_signal_warnings
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.revisions import without_tolerations
 from webhook.objects.wire import Json
+from webhook.rule_warnings.daemonsets import go_signal_warnings
 
 
 async def admit_daemon_set(caches: Caches, request: Request) -> Answer:

@@ -11,7 +11,7 @@ from webhook.admission.review import MALFORMED, Answer, Request, decode_request
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[Request], Awaitable[Answer]]
+type Handler = Callable[[Request], Awaitable[Answer]]
 
 _MIB = 2**20
 MAX_BODY = 8 * _MIB

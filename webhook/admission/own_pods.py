@@ -1,8 +1,8 @@
 """Keeping our own new pods off the nodes that are on their way out."""
 
 from webhook.admission.review import Answer, Request, document, set_fields
+from webhook.agents.placement import nodes_to_avoid
 from webhook.cluster.caches import Caches
-from webhook.gates.placement import nodes_to_avoid
 from webhook.objects.pod import decode_pod
 from webhook.objects.wire import dig
 

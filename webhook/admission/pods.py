@@ -6,12 +6,12 @@ import msgspec
 
 from webhook.admission.review import Answer, Request, document, set_fields
 from webhook.admission.workloads import DAEMON_SET_CONTROLLER, admit_workload
+from webhook.agents.pod_order import awaits_labels, pod_must_wait
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
 from webhook.gates.evaluate import evaluate
-from webhook.gates.pod_order import awaits_labels, pod_must_wait
 from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet

@@ -11,11 +11,11 @@ from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.snapshot import completed
 from webhook.fleet.preview import Preview, reach_warnings
-from webhook.gates.misspellings import unknown_go_signals
-from webhook.gates.rule_review import rule_warnings
 from webhook.messages.fault import Fault
 from webhook.messages.wording import quoted
 from webhook.objects.pod import by_daemon_set
+from webhook.rule_warnings.misspellings import unknown_go_signals
+from webhook.rule_warnings.review import rule_warnings
 from webhook.rules import validation
 from webhook.rules.graph import Graph
 from webhook.rules.listings import resolved

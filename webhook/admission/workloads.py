@@ -3,9 +3,9 @@
 import msgspec
 
 from webhook.admission.review import Answer, Request, document
+from webhook.agents.toleration_policy import Workload, review_workload
 from webhook.cluster.caches import Caches
 from webhook.cluster.watch import PartialMetadata
-from webhook.gates.toleration_policy import Workload, review_workload
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.pod import decode_pod
 from webhook.objects.wire import dig

@@ -38,7 +38,7 @@ _PAGE_SIZE = 250
 _PAGE_TIMEOUT_SECONDS = 30
 _LOGIN_SECONDS = 600
 
-Params = Mapping[str, str]
+type Params = Mapping[str, str]
 
 
 class _PageMeta(Wire, frozen=True):

@@ -2,11 +2,11 @@
 
 import msgspec
 
+from webhook.agents.pause import PodWrite
 from webhook.cluster import paths
 from webhook.cluster.client import Client, Params
 from webhook.cluster.errors import ApiError
 from webhook.cluster.watch import PartialMetadata
-from webhook.gates.pause import PodWrite
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.revisions import History, Revision, without_tolerations
 from webhook.objects.wire import Json

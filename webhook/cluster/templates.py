@@ -7,12 +7,12 @@ from collections.abc import Callable
 
 import msgspec
 
+from webhook.agents.pause import Begin
+from webhook.agents.tolerations import write_name
 from webhook.cluster import paths
 from webhook.cluster.client import MERGE, Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.revisions import patch_pod, read_unchanged
-from webhook.gates.pause import Begin
-from webhook.gates.tolerations import write_name
 from webhook.objects import names
 from webhook.objects.daemonset import ON_DELETE, DaemonSet
 from webhook.objects.revisions import without_tolerations

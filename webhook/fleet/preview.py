@@ -5,9 +5,10 @@ from collections.abc import Collection, Container, Iterable, Iterator
 
 from msgspec.structs import replace
 
+from webhook.agents import tolerations
 from webhook.fleet.budgets import Budgets
 from webhook.fleet.snapshot import Snapshot
-from webhook.gates import forecast, tolerations
+from webhook.gates import forecast
 from webhook.gates.evaluate import evaluate
 from webhook.messages.fault import Cause
 from webhook.messages.wording import counted, duration, quoted

@@ -3,11 +3,11 @@
 import msgspec
 from msgspec.structs import replace
 
+from webhook.agents.tolerations import to_tolerate
 from webhook.fleet.counts import FleetCounts
 from webhook.fleet.snapshot import Snapshot
 from webhook.fleet.soundness import soundness
 from webhook.fleet.tallies import Tally
-from webhook.gates.tolerations import to_tolerate
 from webhook.gates.verdict import State, Verdict
 from webhook.messages.wording import counted, duration
 from webhook.objects.node import Node

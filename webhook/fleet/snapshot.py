@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from webhook.gates import no_execute
+from webhook.agents import no_execute
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods

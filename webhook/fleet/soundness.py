@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from webhook.agents.tolerations import coming, lacking, may_change
 from webhook.fleet.snapshot import Snapshot
-from webhook.gates.daemonset_warnings import what_to_give
-from webhook.gates.misspellings import namesake
-from webhook.gates.tolerations import coming, lacking, may_change
 from webhook.messages.wording import listing
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import evicts
+from webhook.rule_warnings.daemonsets import what_to_give
+from webhook.rule_warnings.misspellings import namesake
 from webhook.rules import validation
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule

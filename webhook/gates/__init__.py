@@ -1,1 +1,1 @@
-"""Where one node stands at each gate, and what follows for the node and its pods."""
+"""Where one node stands at each gate, and what follows for its taints and its record."""

@@ -80,4 +80,4 @@ class Verdict(Struct, frozen=True, gc=False):
         return max(0, int(now) - self.hold.since) if self.hold else None
 
 
-Verdicts = dict[Gate, Verdict]
+type Verdicts = dict[Gate, Verdict]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from webhook.objects.names import AWAITING_LABELS, TAINT_PREFIXES
 from webhook.objects.wire import Wire
 
-Gate = str
+type Gate = str
 """A taint key and effect, written as kubectl does: `key:effect`."""
 
 _PASSING_PREFIXES = (

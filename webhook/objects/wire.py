@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 class Wire(Struct, frozen=True, rename="camel", omit_defaults=True):

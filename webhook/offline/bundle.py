@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from webhook.gates.misspellings import unknown_go_signals
-from webhook.gates.rule_review import rule_warnings
-from webhook.gates.toleration_policy import Workload, review_workload
+from webhook.agents.toleration_policy import Workload, review_workload
 from webhook.messages.fault import Fault, Outcome
 from webhook.messages.wording import quoted
 from webhook.objects import names, syntax
@@ -21,6 +19,8 @@ from webhook.objects.workloads import POD_SPEC_PATHS
 from webhook.offline.documents import Document, Place
 from webhook.offline.schema import Schema, Violation
 from webhook.offline.workloads import ReadWorkload, read_workload
+from webhook.rule_warnings.misspellings import unknown_go_signals
+from webhook.rule_warnings.review import rule_warnings
 from webhook.rules import validation
 from webhook.rules.graph import Graph
 from webhook.rules.listings import resolved

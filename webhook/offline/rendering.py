@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from webhook.gates import tolerations
+from webhook.agents import tolerations
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.wire import Json, dig
 from webhook.offline.bundle import Bundle

@@ -4,11 +4,11 @@ import asyncio
 import time
 from functools import partial
 
+from webhook.agents import pause
 from webhook.cluster import paths, snapshot
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.revisions import delete_superseded, patch_pod, read_history, read_unchanged
-from webhook.gates import pause
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.pod import Pod

@@ -8,7 +8,7 @@ from webhook.cluster.errors import ApiError, backoff
 from webhook.cluster.nodes import patch_node, read_node
 from webhook.objects.node import Node
 
-Job = Callable[[], Awaitable[object]]
+type Job = Callable[[], Awaitable[object]]
 
 _WRITERS = 16
 _ATTEMPTS = 6

@@ -1,4 +1,4 @@
-"""Getting tolerations to running DaemonSets, by writing the steps that `gates.pause` decides."""
+"""Getting tolerations to running DaemonSets, by writing the steps that `agents.pause` decides."""
 
 import asyncio
 import logging
@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from webhook import metrics
+from webhook.agents import no_execute, pause, tolerations
 from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import Client
 from webhook.cluster.revisions import delete_superseded, patch_pod, read_history
 from webhook.cluster.templates import begin_pause, end_pause
 from webhook.cluster.watch import Watch
-from webhook.gates import no_execute, pause, tolerations
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.pod import Pod

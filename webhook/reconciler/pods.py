@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+from webhook.agents.pod_order import awaits_labels, pod_may_go
 from webhook.cluster import paths
 from webhook.cluster.caches import Caches
 from webhook.cluster.client import STRATEGIC, Client
 from webhook.cluster.nodes import read_node
 from webhook.cluster.watch import Watch
 from webhook.gates.evaluate import evaluate
-from webhook.gates.pod_order import awaits_labels, pod_may_go
 from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.node import Node

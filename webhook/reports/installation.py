@@ -36,7 +36,7 @@ _PROBE = {
     },
 }
 
-Finding = tuple[bool | None, str]
+type Finding = tuple[bool | None, str]
 
 
 async def checks(client: Client, namespace: str, snapshot: Snapshot) -> list[Check]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from webhook.gates import tolerations
+from webhook.agents import tolerations
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.selectors import Selector

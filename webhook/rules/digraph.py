@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 
-Edges = Mapping[str, Iterable[str]]
+type Edges = Mapping[str, Iterable[str]]
 
 
 def reach(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> dict[str, str]:

@@ -14,7 +14,7 @@ from webhook.signals.signal import RuleFacts
 MAX_RULES = 1000
 _MOST_COMPARED = 50
 
-Clash = tuple[Fault, list[str]]
+type Clash = tuple[Fault, list[str]]
 """A fault between rules, and their names."""
 
 

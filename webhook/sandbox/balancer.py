@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-Address = tuple[str, int]
+type Address = tuple[str, int]
 
 
 class Balancer:

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 
 from webhook import MANIFESTS
+from webhook.agents import tolerations
 from webhook.cluster import paths, snapshot
-from webhook.gates import tolerations
 from webhook.objects.taints import untolerated
 from webhook.objects.wire import Json
 from webhook.sandbox.controlplane import ControlPlane, Result

@@ -10,13 +10,13 @@ from tests.builders import (
     snapshot_of,
     toleration,
 )
+from webhook.agents.tolerations import coming, inject, write_name
 from webhook.fleet.snapshot import Snapshot
-from webhook.gates.daemonset_warnings import daemon_set_warnings
-from webhook.gates.tolerations import coming, inject, write_name
 from webhook.objects import names
 from webhook.objects.pod import Pod
 from webhook.objects.taints import Toleration
 from webhook.objects.wire import Owner
+from webhook.rule_warnings.daemonsets import daemon_set_warnings
 
 OWN = {"key": "own", "operator": "Exists"}
 DIAMOND = [

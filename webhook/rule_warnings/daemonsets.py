@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from webhook.gates import tolerations
+from webhook.agents import tolerations
 from webhook.messages.wording import listing, quoted, whole_listing
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import untolerated

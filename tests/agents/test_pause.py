@@ -4,14 +4,14 @@ import msgspec
 import pytest
 
 from tests.builders import daemon_set, daemon_set_doc, gate, node, rule, taint, toleration
-from webhook.gates import pause
-from webhook.gates.daemonset_warnings import go_signal_warnings
-from webhook.gates.pause import Begin, End, Wait, WritePods
+from webhook.agents import pause
+from webhook.agents.pause import Begin, End, Wait, WritePods
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.pod import GENERATION_LABEL, HASH_LABEL, DaemonSetPods, Pod
 from webhook.objects.revisions import History, Revision, without_tolerations
 from webhook.objects.taints import Taint
+from webhook.rule_warnings.daemonsets import go_signal_warnings
 
 OWN = {"key": "own", "operator": "Exists"}
 OLD = daemon_set_doc("x", OWN, image="old")

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.agents import EBS, agent
 from tests.builders import bootstrap_doc, rule_doc
+from tests.real_agents import EBS, agent
 
 BARE = agent("agents/x", "example.com/x")
 GO_SIGNAL = {"active.readiness.k8s.io/a": "true"}

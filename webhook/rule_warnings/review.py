@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from webhook.gates import backstop
-from webhook.gates.daemonset_warnings import daemon_set_warnings
-from webhook.gates.misspellings import misspelt_listings
-from webhook.gates.probe_warnings import probe_warnings
 from webhook.messages.wording import listing, quoted
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
+from webhook.rule_warnings.daemonsets import daemon_set_warnings
+from webhook.rule_warnings.misspellings import misspelt_listings
+from webhook.rule_warnings.probes import probe_warnings
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.rules.validation import missing_fault

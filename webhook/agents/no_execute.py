@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from webhook.gates import tolerations
+from webhook.agents import tolerations
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.pod import DaemonSetPods
 from webhook.objects.taints import Gate, Taint, evicts, untolerated

@@ -1,0 +1,1 @@
+"""What follows for DaemonSets and pods: their tolerations, their turn and where they go."""

@@ -1,0 +1,1 @@
+"""What is allowed in a rule, but probably not meant."""
