@@ -197,6 +197,7 @@ spec:
         - {name: Active, type: integer, jsonPath: .status.nodes.active}
         - {name: Ready, type: integer, jsonPath: .status.nodes.ready}
         - {name: Deferred, type: integer, jsonPath: .status.nodes.deferred}
+        - {name: Failed, type: integer, jsonPath: .status.nodes.failed}
         - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Outlook, type: string, jsonPath: .status.outlook}
@@ -383,6 +384,35 @@ spec:
                   maxItems: 32
                   x-kubernetes-list-type: set
                   items: {type: string, minLength: 1, maxLength: 317}
+                test:
+                  description: >-
+                    A pod to run on the node once the other signals are met. Exit code 0 passes.
+                    Only for a bootstrap-only rule.
+                  type: object
+                  required: [namespace, podTemplate]
+                  properties:
+                    namespace:
+                      description: Where the PodTemplate is, and where its Jobs run.
+                      type: string
+                      minLength: 1
+                      maxLength: 63
+                    podTemplate:
+                      description: The name of a PodTemplate.
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                    attempts:
+                      description: How many attempts must fail before the node has. 1 if unset.
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      maximum: 10
+                onFailure:
+                  description: >-
+                    Hold, the default, or Replace, which asks for another machine in place of a new
+                    node that is Failed or overdue. It never applies to a node that has taken work.
+                  type: string
+                  enum: [Hold, Replace]
                 stableSeconds:
                   description: The rule must stay met for this long before a hold ends. 0 if unset.
                   type: integer
@@ -393,7 +423,7 @@ spec:
                   description: >-
                     What closes the gate again. Reboot is a new boot ID, and Recovery is a fault at
                     an upstream gate. If unset, Reboot, but nothing for a rule
-                    with conditions or with a test on its go signal.
+                    with conditions, a test, or a DaemonSet on its go signal.
                   type: array
                   maxItems: 2
                   x-kubernetes-list-type: set
@@ -436,12 +466,12 @@ spec:
                   type: boolean
                 existingNodes:
                   description: >-
-                    Check, the default, or Skip, which leaves alone the nodes that were in service
-                    before the rule came to govern them, until they meet it.
+                    Check, or Skip, which leaves alone the nodes that were in service before the rule
+                    came to govern them, until they meet it. If unset, Skip with a test, else Check.
                   type: string
                   enum: [Check, Skip]
                 deadlineSeconds:
-                  description: A node is overdue this long after the gate's own turn began. 600 if unset.
+                  description: A node is overdue this long after the gate's own turn began, and a test's attempt fails this long after it started. 600 if unset.
                   type: integer
                   format: int32
                   minimum: 1
@@ -468,11 +498,12 @@ spec:
                   description: Counts of the nodes that the rule governs.
                   type: object
                   properties:
-                    selected: {type: integer, description: "Waiting, active, ready and deferred together."}
+                    selected: {type: integer, description: "Waiting, active, ready, deferred and failed together."}
                     waiting: {type: integer, description: Held until a dependency is Ready.}
                     active: {type: integer, description: Held until the rule is met.}
                     ready: {type: integer, description: Through the gate.}
                     deferred: {type: integer, description: "Unmet, but left in service for now."}
+                    failed: {type: integer, description: Held because the test has failed.}
                     overdue: {type: integer, description: Held for longer than deadlineSeconds.}
                 dryRunResults:
                   description: What a dry-run rule would do.
@@ -565,6 +596,20 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [node-readiness-webhook]
     verbs: [list, watch, patch]
+---
+# Source: node-readiness-webhook/templates/rbac.yaml
+# Nothing binds this. Bind it in each namespace where a rule's test is to run.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: node-readiness-webhook-tests
+rules:
+  - apiGroups: [""]
+    resources: [podtemplates, pods]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch, create, delete]
 ---
 # Source: node-readiness-webhook/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

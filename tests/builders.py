@@ -59,6 +59,22 @@ def bootstrap_doc(name, *after, **spec):
     return rule_doc(name, *after, enforcementMode="bootstrap-only", **spec)
 
 
+def burn_in_doc(name, *after, attempts=None, template="burn-in", namespace="tests", **spec):
+    """Met when a pod from the template has exited with 0."""
+    test = {"namespace": namespace, "podTemplate": template}
+    test |= {"attempts": attempts} if attempts else {}
+    return bootstrap_doc(name, *after, **{"conditions": None, "test": test, **spec})
+
+
+def template_doc(name="burn-in", namespace="tests", **fields):
+    return {
+        "apiVersion": "v1",
+        "kind": "PodTemplate",
+        "metadata": {"namespace": namespace, "name": name},
+        "template": {"metadata": {"labels": {"app": name}}, "spec": pod_spec(**fields)},
+    }
+
+
 def policy_doc(**spec):
     metadata = {"name": "default"}
     return {

@@ -132,8 +132,8 @@ async def test_the_backstop_can_be_turned_off_and_the_server_may_touch_only_its_
     kinds = {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
     assert kinds <= {each["kind"] for each in await rendered()}
     assert not kinds & {each["kind"] for each in await rendered("backstop.enabled=false")}
-    (role,) = of_kind(await rendered(), "ClusterRole")
-    rights = [each for each in role["rules"] if "admissionpolic" in str(each["resources"])]
+    granted = (each for role in of_kind(await rendered(), "ClusterRole") for each in role["rules"])
+    rights = [each for each in granted if "admissionpolic" in str(each["resources"])]
     assert [(each["resources"], each["resourceNames"]) for each in rights] == [
         (["validatingadmissionpolicies"], ["node-readiness-webhook"])
     ]

@@ -22,6 +22,10 @@ from webhook.sandbox.product import balanced, installed
 from webhook.sandbox.timeline import recording
 
 LEASE = paths.own(paths.LEASES, names.NAMESPACE)
+ALLOW_TESTS = (
+    f"-n tests create rolebinding {names.APP}-tests --clusterrole={names.APP}-tests "
+    f"--serviceaccount={names.NAMESPACE}:{names.APP}"
+)
 WITH_NODE_LIFECYCLE = (*CONTROLLERS, "nodelifecycle")
 
 
@@ -225,6 +229,28 @@ class Cluster:
         await eventually(lambda: [pod["status"]["phase"] for pod in self.pods(app)], ["Running"])
         await self.kubelets.set_ready(self.pods(app)[0], True)
 
+    async def jobs(self):
+        return (await self.client.get(paths.within(paths.JOBS, "tests")))["items"]
+
+    async def running_test(self, node="n"):
+        """The pod of the attempt that is running on the node, once there is one."""
+
+        def running():
+            pods = (each for each in self.pods("burn-in") if each["status"]["phase"] == "Running")
+            pods = (each for each in pods if "deletionTimestamp" not in each["metadata"])
+            return [each for each in pods if each["spec"]["nodeName"] == node]
+
+        await eventually(lambda: len(running()), 1)
+        return running()[0]
+
+    async def end_test(self, exit_code, message="", node="n"):
+        pod = await self.running_test(node)
+        await self.kubelets.run(pod, (exit_code, message))
+        version = pod["metadata"]["resourceVersion"]
+        await eventually(
+            lambda: version not in (p["metadata"]["resourceVersion"] for p in self.pods("burn-in"))
+        )
+
     async def events(self, reason, name="n"):
         uid = (await self.node(name))["metadata"]["uid"]
         params = {"fieldSelector": f"involvedObject.uid={uid},reason={reason}"}
@@ -295,11 +321,13 @@ class Cluster:
 
     async def reset(self):
         self.hold_pods()
+        self.kubelets.outcome = lambda pod: None
         if len(self.product.replicas) != 2:
             await self.stop()
             await self.start()
         everything = [paths.RULES, paths.POLICIES, paths.NODES]
-        for namespace in ("agents", "default"):
+        everything += [paths.within(each, "tests") for each in (paths.JOBS, paths.POD_TEMPLATES)]
+        for namespace in ("agents", "default", "tests"):
             everything += [
                 paths.within(each, namespace) for each in (paths.DAEMON_SETS, paths.PODS)
             ]
@@ -310,7 +338,7 @@ class Cluster:
             found = [path for path in everything if (await ask(path))["items"]]
             for path in found:
                 with suppress(ApiError):
-                    at_once = {"gracePeriodSeconds": 0}
+                    at_once = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
                     await self.client.request("DELETE", path, at_once, timeout=120)
             return found
 
@@ -336,6 +364,8 @@ async def cluster_on(plane, apply=True):
         recording(plane.client) as timeline,
     ):
         await plane.kubectl("create", "namespace", "agents")
+        await plane.kubectl("create", "namespace", "tests")
+        await plane.kubectl(*ALLOW_TESTS.split())
         yield Cluster(plane, product, simulated, timeline)
 
 

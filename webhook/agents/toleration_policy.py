@@ -39,6 +39,7 @@ def review_workload(
     if (
         policy.mode == "Off"
         or workload.namespace in ("kube-system", own_namespace, *policy.exempt_namespaces)
+        or workload.namespace in graph.test_namespaces
         or workload.daemon_set in graph.listed_by
     ):
         return Outcome()

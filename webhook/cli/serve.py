@@ -64,7 +64,7 @@ async def _serve(
 ) -> None:
     caches, tls, election = Caches(client), Tls(), Election(client, namespace, pod_name)
     # Naming it imports it, which must be over before any review could have to wait for that.
-    term = partial(reconcile, client, caches, election.leads)
+    term = partial(reconcile, client, caches, election.leads, namespace)
     filled, stopping = asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)

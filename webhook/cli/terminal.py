@@ -11,7 +11,13 @@ from rich.text import Text
 
 from webhook.messages.wording import printable
 
-STATE_STYLES = {"Ready": "green", "Active": "yellow", "Waiting": "blue", "Deferred": "magenta"}
+STATE_STYLES = {
+    "Ready": "green",
+    "Active": "yellow",
+    "Waiting": "blue",
+    "Deferred": "magenta",
+    "Failed": "bold red",
+}
 
 
 def text(*parts: str | tuple[str, str]) -> Text:

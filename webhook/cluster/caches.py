@@ -6,6 +6,7 @@ from typing import Any
 
 from webhook.cluster import paths
 from webhook.cluster.client import Client
+from webhook.cluster.jobs import JobCache
 from webhook.cluster.node_objects import NodeObjectCache
 from webhook.cluster.pods import PodCache
 from webhook.cluster.watch import Watch, named
@@ -36,6 +37,7 @@ class Caches:
         self.daemon_sets = Watch(client, paths.DAEMON_SETS, DaemonSet.decode)
         self.pods = PodCache(client)
         self.node_objects = NodeObjectCache(client)
+        self.jobs = JobCache(client)
         self.obstacles: dict[str, str] = {}
         """The leader fills this in. See `Snapshot.obstacles`."""
         self.graph_listeners: list[Callable[[], None]] = []
@@ -60,12 +62,14 @@ class Caches:
         self._follow()
         await self.pods.filled()
         await self.node_objects.filled()
+        await self.jobs.filled()
 
     def stop(self) -> None:
         for watch in self._watches:
             watch.stop()
         self.pods.follow(set())
         self.node_objects.follow(())
+        self.jobs.stop()
 
     @property
     def graph(self) -> Graph:
@@ -94,6 +98,7 @@ class Caches:
                 self.node_objects.by_path,
                 self.obstacles,
                 self.rules.items,
+                self.jobs.tests,
             )
         return self._snapshot
 
@@ -150,6 +155,7 @@ class Caches:
         self._follow_due = self._listings_due = False
         self.pods.follow(self._pods_of(self.graph) & self.daemon_sets.items.keys())
         self.node_objects.follow(node_objects_to_watch(self.graph.rules.values()))
+        self.jobs.follow(self.graph.test_namespaces)
 
 
 def _listed_as(daemon_set: DaemonSet) -> object:

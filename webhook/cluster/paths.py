@@ -6,6 +6,8 @@ from webhook.objects.names import API_VERSION, APP
 
 NODES = "/api/v1/nodes"
 PODS = "/api/v1/pods"
+POD_TEMPLATES = "/api/v1/podtemplates"
+JOBS = "/apis/batch/v1/jobs"
 DAEMON_SETS = "/apis/apps/v1/daemonsets"
 REVISIONS = "/apis/apps/v1/controllerrevisions"
 DEPLOYMENTS = "/apis/apps/v1/deployments"

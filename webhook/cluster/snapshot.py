@@ -1,7 +1,7 @@
 """One look at a cluster, for commands that run once. Unlike a watch, it fails when a read does."""
 
 import asyncio
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -9,10 +9,13 @@ from msgspec.structs import replace
 
 from webhook.cluster import paths
 from webhook.cluster.client import Client, Params
+from webhook.cluster.jobs import read_tests
 from webhook.cluster.watch import named
 from webhook.fleet.snapshot import Snapshot, node_objects_to_watch, pods_to_report_on, pods_to_watch
+from webhook.fleet.soundness import NO_TEST_RIGHTS
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
+from webhook.objects.jobs import TestNamespace
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods, Pod, PodDocument, by_daemon_set, decode_pod
 from webhook.objects.selectors import Selector
@@ -47,6 +50,18 @@ async def read_pods_on(client: Client, node: str) -> list[PodDocument]:
     """With no `node`, the pods that are not bound to any."""
     params = {"fieldSelector": f"spec.nodeName={node}"}
     return [decode_pod(raw) async for raw in client.items(paths.PODS, params)]
+
+
+async def read_work(client: Client, nodes: Collection[str]) -> dict[str, list[str]]:
+    """The pods on each of these nodes that are not a DaemonSet's, static, a test's or over."""
+    live = "status.phase!=Succeeded,status.phase!=Failed"
+    only = f",spec.nodeName={next(iter(nodes))}" if len(nodes) == 1 else ""
+    found: dict[str, list[str]] = {}
+    async for raw in client.items(paths.PODS, {"fieldSelector": live + only}):
+        if (pod := decode_pod(raw)).is_work and pod.spec.node_name in nodes:
+            key = f"{pod.metadata.namespace}/{pod.metadata.name}"
+            found.setdefault(pod.spec.node_name, []).append(key)
+    return found
 
 
 async def read_pods_of(client: Client, daemon_sets: Collection[str]) -> dict[str, DaemonSetPods]:
@@ -91,9 +106,23 @@ async def completed(client: Client, known: Snapshot) -> Snapshot:
     )
     lacking = (each for each in node_objects_to_watch(rules) if each.path not in known.node_objects)
     others = await read_node_objects(client, lacking)
+    tests = await _read_tests(client, known.graph, known.tests)
     return replace(
-        known, pods={**known.pods, **pods}, node_objects={**known.node_objects, **others}
+        known,
+        pods={**known.pods, **pods},
+        node_objects={**known.node_objects, **others},
+        tests=tests,
     )
+
+
+async def _read_tests(
+    client: Client, graph: Graph, known: Mapping[str, TestNamespace] = {}
+) -> dict[str, TestNamespace]:
+    """Not of a namespace that the server may not read, since its verdicts go without them too."""
+    rules = (rule for rule in graph.rules.values() if rule.test.used and not rule.defects)
+    said = (rule for rule in rules if not rule.status.ready.message.startswith(NO_TEST_RIGHTS.lead))
+    lacking = {rule.test.test.namespace for rule in said} - known.keys()
+    return {**known, **{each: await read_tests(client, each) for each in lacking}}
 
 
 async def read_snapshot_of(client: Client, node: Node, unbound: Iterable[PodDocument]) -> Snapshot:
@@ -107,7 +136,8 @@ async def read_snapshot_of(client: Client, node: Node, unbound: Iterable[PodDocu
     others = await read_node_objects(
         client, node_objects_to_watch(graph.rules.values()), named(node.name)
     )
-    return Snapshot(graph, {node.name: node}, daemon_sets, by_daemon_set(daemon_sets, pods), others)
+    by_owner, tests = by_daemon_set(daemon_sets, pods), await _read_tests(client, graph)
+    return Snapshot(graph, {node.name: node}, daemon_sets, by_owner, others, tests=tests)
 
 
 async def read_policy(client: Client) -> PolicySpec:

@@ -89,6 +89,10 @@ class Watch[T: Keyed]:
         self.items: dict[str, T] = {}
         self.listeners: list[Listener[T]] = []
         self.filled = asyncio.Event()
+        self.refused = False
+        """Whether the last request met with a 403."""
+        self.on_answer: Callable[[], None] = lambda: None
+        """Called after each list, and each refusal."""
         self._listed = asyncio.Event()
         self._version = ""
         self._task: asyncio.Task[None] | None = None
@@ -155,14 +159,24 @@ class Watch[T: Keyed]:
                 pause = backoff(failures, ceiling=2)
             except Exception as error:
                 # 410: our version is too old. 504: it is too new for this API server.
-                if not isinstance(error, ApiError) or error.status in (410, 504):
+                if not isinstance(error, ApiError) or error.status in (403, 410, 504):
                     self._version = ""
-                unexpected = not isinstance(error, ApiError)
-                log.warning("watching %s failed: %s", self._path, error, exc_info=unexpected)
+                self._note_failure(error)
                 failures = 0 if clock() - began > _WATCH_SECONDS else failures
                 pause = backoff(failures, error, ceiling=5)
             failures += 1
             await asyncio.sleep(pause)
+
+    def _note_failure(self, error: Exception) -> None:
+        expected = isinstance(error, ApiError)
+        refused = isinstance(error, ApiError) and error.status == 403
+        if not (refused and self.refused):
+            log.warning(
+                "watching %s failed: %s", self._path, error, exc_info=not expected and error
+            )
+        if refused:
+            self.refused = True
+            self.on_answer()
 
     async def _is_ahead(self) -> bool:
         """Whether we have a version that etcd has not reached. This reads one object's metadata.
@@ -191,8 +205,10 @@ class Watch[T: Keyed]:
             self._drop(key)
         self._version = page.metadata.resource_version
         self._client.history.outdated.discard(self)
+        self.refused = False
         self.filled.set()
         self._listed.set()
+        self.on_answer()
 
     async def _watch(self) -> None:
         params = {

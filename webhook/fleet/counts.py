@@ -93,7 +93,7 @@ class FleetCounts:
 
     def held_longest(self, rule: Rule, limit: int) -> list[tuple[str, Verdict]]:
         counts = self.by_rule[rule.name]
-        if not (counts[State.WAITING] or counts[State.ACTIVE]):
+        if not (counts[State.WAITING] or counts[State.ACTIVE] or counts[State.FAILED]):
             return []
         held = (
             (verdict.hold.since, node, verdict)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from webhook.agents import no_execute
 from webhook.objects.daemonset import DaemonSet
+from webhook.objects.jobs import TestNamespace
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods
 from webhook.objects.taints import Gate, evicts
@@ -24,16 +25,19 @@ class Snapshot(Struct, frozen=True, dict=True):
     pods: Mapping[str, DaemonSetPods]
     node_objects: Mapping[str, Mapping[str, Any]]
     obstacles: Mapping[str, str] = {}
-    """What keeps a DaemonSet's pause from beginning or ending, or "". Only the leader finds out."""
+    """What holds up a DaemonSet's pause or a rule's work, or "". Only the leader finds out."""
     latest_rules: Mapping[str, Rule] = {}
     """A graph that lasts keeps the statuses that it was built with. These have the present ones."""
+    tests: Mapping[str, TestNamespace] = {}
 
     @cached_property
     def at_risk(self) -> dict[Gate, list[str]]:
         return no_execute.at_risk(self.graph, self.daemon_sets, self.pods)
 
     def observe(self, now: float) -> Observations:
-        return Observations(now, self.daemon_sets, self.pods, self.at_risk, self.node_objects)
+        return Observations(
+            now, self.daemon_sets, self.pods, self.at_risk, self.node_objects, self.tests
+        )
 
 
 def pods_to_watch(graph: Graph) -> set[str]:

@@ -9,6 +9,7 @@ from webhook.agents.tolerations import coming, lacking, may_change
 from webhook.fleet.snapshot import Snapshot
 from webhook.messages.wording import listing
 from webhook.objects.daemonset import DaemonSet
+from webhook.objects.node import Node
 from webhook.objects.taints import evicts
 from webhook.rule_warnings.daemonsets import what_to_give
 from webhook.rule_warnings.misspellings import namesake
@@ -21,6 +22,27 @@ class Soundness(NamedTuple):
     ready: bool
     reason: str
     message: str
+
+
+class Obstacle(NamedTuple):
+    """A kind of trouble that only the leader can find out about."""
+
+    reason: str
+    lead: str
+
+    def key(self, rule: Rule) -> str:
+        return f"{rule.name}: {self.lead}"
+
+    def of(self, snapshot: Snapshot, rule: Rule, key: str = "") -> Soundness | None:
+        """A command, and a new leader until it has tried for itself, repeat the rule's status."""
+        stored = snapshot.latest_rules.get(rule.name, rule).status.ready.message
+        said = stored.removeprefix(self.lead) if stored.startswith(self.lead) else ""
+        found = snapshot.obstacles.get(key or self.key(rule), said)
+        return Soundness(False, self.reason, self.lead + found) if found else None
+
+
+NO_TEST_RIGHTS = Obstacle("MissingRights", "We may not run tests in that namespace. Run: ")
+JOB_REFUSED = Obstacle("JobRefused", "The API server refuses the test's Job: ")
 
 
 def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
@@ -52,7 +74,7 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
     if empty := [str(each) for each in required if not each.keys and each.require != "WhereItRuns"]:
         message = f"No DaemonSet is left for {listing(empty)}. Create one, or correct the selector."
         return Soundness(False, "MissingDaemonSet", message)
-    if held_up := _held_up(snapshot, rule):
+    if held_up := _held_up(snapshot, rule) or _test_trouble(snapshot, rule):
         return held_up
     if exposed := _would_evict(snapshot, rule):
         message = (
@@ -73,19 +95,24 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
 
 
 def _held_up(snapshot: Snapshot, rule: Rule) -> Soundness | None:
-    """A command, and a new leader until it has tried for itself, repeat the rule's status."""
-    stored = snapshot.latest_rules.get(rule.name, rule).status.ready.message
     for key in (each.key for each in rule.spec.daemon_sets):
         daemon_set = snapshot.daemon_sets[key]
         if daemon_set.paused:
-            reason, lead = "RolloutPaused", f"DaemonSet {key} is still paused: "
+            kind = Obstacle("RolloutPaused", f"DaemonSet {key} is still paused: ")
         else:
-            reason, lead = "MissingTolerations", f"DaemonSet {key} cannot get its tolerations: "
-        said = stored.removeprefix(lead) if stored.startswith(lead) else ""
-        obstacle = snapshot.obstacles.get(key, said)
-        if obstacle and (daemon_set.paused or coming(snapshot.graph, daemon_set)):
-            return Soundness(False, reason, lead + obstacle)
+            kind = Obstacle("MissingTolerations", f"DaemonSet {key} cannot get its tolerations: ")
+        found = kind.of(snapshot, rule, key)
+        if found and (daemon_set.paused or coming(snapshot.graph, daemon_set)):
+            return found
     return None
+
+
+def _test_trouble(snapshot: Snapshot, rule: Rule) -> Soundness | None:
+    if not rule.test.used:
+        return None
+    for cause in rule.test.causes(Node(""), snapshot.observe(snapshot.graph.now)):
+        return Soundness(False, "MissingPodTemplate", f"{cause.text}. {cause.next_step}")
+    return NO_TEST_RIGHTS.of(snapshot, rule) or JOB_REFUSED.of(snapshot, rule)
 
 
 def _would_evict(snapshot: Snapshot, rule: Rule) -> list[str]:

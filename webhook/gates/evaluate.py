@@ -23,6 +23,7 @@ NOTE_AFTER_SECONDS = 2
 """That an open gate is unmet is recorded only after this long, so that a blip costs no write."""
 
 _OPEN_FOR = (Reason.MET, Reason.MARKED, Reason.SKIPPED, Reason.RELEASED)
+_SHOWN_WHILE_HELD = {Reason.BLOCKED: State.WAITING, Reason.FAILED: State.FAILED}
 _KEPT_IN_SERVICE = (Reason.OVER_BUDGET, Reason.UNSAFE)
 
 
@@ -92,9 +93,9 @@ def _verdict(rule: Rule, node: Node, here: Situation, state: GateState, reason: 
         corrected_at = (state.hold.evidence.stale_since or math.inf) + KUBELET_SECONDS
         times += (corrected_at, here.stable_at(state.hold))
     if isinstance(state, Held):
-        shown = State.WAITING if reason is Reason.BLOCKED else State.ACTIVE
+        shown = _SHOWN_WHILE_HELD.get(reason, State.ACTIVE)
         put_back_at = node.record.troubles.get(rule.gate, NO_TROUBLE).may_put_back_at
-        overdue_at = here.overdue_at(state.hold)
+        overdue_at = math.inf if shown is State.FAILED else here.overdue_at(state.hold)
         tainted, overdue = rule.gate in node.taints or now >= put_back_at, now >= overdue_at
         times += (put_back_at, overdue_at)
     changes_at = math.inf

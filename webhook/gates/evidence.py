@@ -2,6 +2,8 @@
 
 import math
 
+from msgspec.structs import replace
+
 from webhook.gates.subject import Subject
 from webhook.objects.node import Node
 from webhook.objects.states import Evidence, Stale
@@ -45,17 +47,22 @@ def weigh(rule: Rule, subject: Subject, known: Evidence) -> tuple[Reading, Evide
     if rule.pods.optional_agents and not node.awaits_labels:
         earlier = node.taints if known.first_taints is None else known.first_taints
         first_taints = tuple(gate for gate in node.lasting_taints if gate in earlier)
-    reading, faults = (
-        rule.read(node, subject.seen, ignored(node, stale, first_taints)),
-        known.faults,
-    )
+    check = (known.check or int(subject.now)) if rule.test.used else 0
+    reading = rule.read(node, subject.seen, ignored(node, stale, first_taints), check)
+    faults = known.faults
     if hideable := rule.conditions.with_defaults.intersection(reading.reports):
         faults = tuple(sorted(hideable.union(faults)))
     if reading.met and faults and not set(faults).isdisjoint(reading.assumed):
         reading = Reading(False, assumed=reading.assumed, changes_at=reading.changes_at)
     must_last = reading.met and stable_seconds(rule, reading)
     met_since = (known.met_since or math.ceil(subject.now)) if must_last else None
-    return reading, Evidence(stale, stale_since, faults, first_taints, met_since)
+    return reading, Evidence(stale, stale_since, faults, first_taints, met_since, check)
+
+
+def anew(known: Evidence, stale: Stale, now: float) -> Evidence:
+    """For a check that begins again: `stale` does not count, nor does the last run of a test."""
+    check = known.check and max(int(now), known.check + 1)
+    return replace(known, stale=stale, stale_since=None, met_since=None, check=check)
 
 
 def ignored(node: Node, stale: Stale, first_taints: tuple[Gate, ...] | None) -> Stale:

@@ -16,7 +16,7 @@ from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 
 _REALLY_PASSED = (Reason.MET, Reason.MARKED)
-_OUR_LABELS = (names.CORDONED_LABEL, names.OVERDUE_LABEL)
+_OUR_LABELS = (names.CORDONED_LABEL, names.OVERDUE_LABEL, names.FAILED_LABEL)
 _LONGEST_REFUSAL = 300
 
 
@@ -47,7 +47,7 @@ def admitted(graph: Graph, node: Node, verdicts: Verdicts, now: float) -> Node:
     NodeRestriction judges the mutated object, and would refuse a kubelet's node over a label.
     """
     wanted, record = reconciled(graph, node, verdicts, now), node.record
-    kept = {gate: Held(hold) for gate, hold in (record.held | wanted.record.held).items()}
+    kept = {gate: record.gates[gate] for gate in record.held.keys() - wanted.record.held.keys()}
     return replace(
         node,
         marks=_earned_marks(graph, node),
@@ -79,7 +79,8 @@ def around_refusals(node: Node, wanted: Node, refusals: Mapping[Gate, str], now:
     """`wanted`, but still with the taints that the API server will not let us lift."""
     gates, troubles, old = dict(wanted.record.gates), dict(wanted.record.troubles), node.record
     for gate, text in refusals.items():
-        gates[gate] = Held(old.held.get(gate) or Hold(HoldCause.FAILURE, int(now), place=gate))
+        found = Held(Hold(HoldCause.FAILURE, int(now), place=gate))
+        gates[gate] = old.gates[gate] if gate in old.held else found
         troubles[gate] = Trouble(refusal=text[:_LONGEST_REFUSAL])
     return replace(
         wanted,
@@ -142,6 +143,8 @@ def _labels(node: Node, verdicts: Verdicts, cordoned: bool) -> dict[str, str]:
             labels[verdict.rule.go_signal] = "true"
         if verdict.overdue_in_its_turn:
             labels[names.OVERDUE_LABEL] = "true"
+        if verdict.state is State.FAILED:
+            labels[names.FAILED_LABEL] = "true"
     if cordoned:
         labels[names.CORDONED_LABEL] = "true"
     return labels

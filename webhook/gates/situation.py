@@ -11,6 +11,8 @@ from webhook.objects.states import (
     FAULTS,
     OPEN,
     Evidence,
+    Failed,
+    Failure,
     GateState,
     Grace,
     Held,
@@ -21,7 +23,8 @@ from webhook.objects.states import (
 )
 from webhook.objects.taints import Gate, evicts
 from webhook.rules.rule import REBOOT, RECOVERY, Rule
-from webhook.signals.signal import Reading
+from webhook.signals.node_test import FAILED
+from webhook.signals.signal import Progress, Reading
 
 
 class Situation:
@@ -72,8 +75,18 @@ class Situation:
 
     def after_reboot(self, hold: Hold) -> Hold:
         stale = evidence.from_before_the_boot(self.rule, self._subject)
-        known = replace(hold.evidence, stale=stale, stale_since=None, met_since=None)
-        return replace(hold, evidence=known)
+        return replace(hold, evidence=evidence.anew(hold.evidence, stale, self.now))
+
+    def tests_again(self, failure: Failure) -> bool:
+        """Whether something has changed that could give another verdict."""
+        template, boot = self.rule.test.template(self._subject.seen), self._node.boot_id
+        return bool(
+            not self.rule.test.used
+            or (template and template.spec_hash != failure.template)
+            or (boot and failure.boot and boot != failure.boot)
+            or self._upstream.held
+            or self._upstream.fault_at
+        )
 
     # What the signals say.
 
@@ -81,6 +94,8 @@ class Situation:
         """Read the signals, and give `state` with what they add to it."""
         rule, subject = self.rule, self._subject
         match state:
+            case Failed() | Owed(failure=Failure()):
+                self.reading = FAILED
             case Held(hold):
                 self.reading, known = evidence.weigh(rule, subject, hold.evidence)
                 if (known, turn := self._turn(hold)) != (hold.evidence, hold.turn):
@@ -109,6 +124,10 @@ class Situation:
     @property
     def met(self) -> bool:
         return self.reading is not None and self.reading.met
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.reading.failure if self.reading else None
 
     @property
     def lacks_source(self) -> bool:
@@ -188,10 +207,11 @@ class Situation:
         cordon = is_sick and self.rule.spec.cordon and (not adopted or self._node.cordoned_by_us)
         if debt.must_close:
             stale = evidence.all_reports(self.rule, self._subject)
-            known = replace(known, stale=stale, stale_since=None, met_since=None)
+            known = evidence.anew(known, stale, self.now)
             self.reading, known = evidence.weigh(self.rule, self._subject, known)
         hold = Hold(cause, int(self.now), None, place, cordon, adopted, known)
-        return Held(replace(hold, turn=self._turn(hold)))
+        hold = replace(hold, turn=self._turn(hold))
+        return Failed(hold, debt.failure) if debt.failure else Held(hold)
 
     def needs_leave_to_evict(self, hold: Hold) -> bool:
         """Its taint is off, and the node may be running work that putting it on would evict."""
@@ -236,6 +256,9 @@ class Situation:
     def overdue_at(self, hold: Hold) -> float:
         """Waiting for a rule that does not exist is the only waiting that can be overdue."""
         if self._is_blocked(hold) and not self._upstream.lacks_dependency:
+            return math.inf
+        if self.reading and self.reading.progress is Progress.RUNNING:
+            # An attempt has the whole deadline to itself, and fails when that is over.
             return math.inf
         # Times are rounded down, so a whole second more makes sure that the deadline has passed.
         return (hold.turn or hold.since) + self.rule.spec.deadline_seconds + 1

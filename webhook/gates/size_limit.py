@@ -30,10 +30,10 @@ def fitted(record: Record, marks: dict[str, str]) -> tuple[Record, dict[str, str
 
 def _bare(state: GateState) -> GateState:
     match state:
-        case Owed(hold) if hold.cause not in FAULTS:
+        case Owed(hold, failure=None) if hold.cause not in FAULTS:
             return WAIVED_AT_BIRTH if hold.joining else REQUESTED
         case Owed(hold) | Held(hold):
-            known = Evidence(met_since=hold.evidence.met_since)
+            known = Evidence(met_since=hold.evidence.met_since, check=hold.evidence.check)
             return replace(
                 state, hold=replace(hold, turn=hold.since, adopted=False, evidence=known)
             )

@@ -1,4 +1,4 @@
-"""Every move between the four states of a gate. docs/architecture.md draws them.
+"""Every move between the five states of a gate. docs/architecture.md draws them.
 
 `advance` first notes any check that has fallen due, as a debt. It then settles the state, in which
 the first case that fits is taken. `Situation` answers the questions that the cases ask.
@@ -8,9 +8,22 @@ import math
 
 from msgspec.structs import replace
 
+from webhook.gates import evidence
 from webhook.gates.situation import Situation
 from webhook.gates.verdict import Reason
-from webhook.objects.states import OPEN, GateState, Grace, Held, HoldCause, Open, Owed
+from webhook.objects.states import (
+    OPEN,
+    Failed,
+    Failure,
+    GateState,
+    Grace,
+    Held,
+    Hold,
+    HoldCause,
+    Open,
+    Owed,
+    failure_of,
+)
 
 
 def advance(state: GateState, here: Situation) -> tuple[GateState, Reason]:
@@ -27,6 +40,12 @@ def advance(state: GateState, here: Situation) -> tuple[GateState, Reason]:
         hold = state.hold if isinstance(state, Owed) else here.new_hold(HoldCause.RECHECK)
         state = Owed(replace(hold, place=here.upstream_fault), must_close=True)
     return _settled(here.weighed(state), here)
+
+
+def untested(hold: Hold, now: float) -> Held:
+    """A Failed gate whose test is to run again. It keeps its place, and gets a new deadline."""
+    known = evidence.anew(hold.evidence, hold.evidence.stale, now)
+    return Held(replace(hold, turn=None, evidence=known))
 
 
 def _settled(state: GateState, here: Situation) -> tuple[GateState, Reason]:
@@ -57,8 +76,18 @@ def _settled(state: GateState, here: Situation) -> tuple[GateState, Reason]:
             hold = here.new_hold(HoldCause.JOINING) if never_checked else here.new_fault(since)
             return _settled(here.weighed(Owed(hold)), here)
 
-        case Owed(hold) | Held(hold) if here.waived:
-            return state if isinstance(state, Owed) else Owed(hold), here.waived
+        case Failed(hold, failure) if here.tests_again(failure):
+            return _settled(here.weighed(untested(hold, here.now)), here)
+        case Owed(hold, failure=Failure() as failure) if here.tests_again(failure):
+            return _settled(here.weighed(Owed(untested(hold, here.now).hold)), here)
+        case Held(hold) if here.failure and not isinstance(state, Failed):
+            cause = HoldCause.FAILURE if hold.cause is HoldCause.SILENCE else hold.cause
+            return _settled(Failed(replace(hold, cause=cause), here.failure), here)
+
+        case Owed() if here.waived:
+            return state, here.waived
+        case Held(hold) if here.waived:
+            return Owed(hold, failure=failure_of(state)), here.waived
         case Owed(hold) if (place := here.place_without_asking(hold)) is not None:
             return _settled(here.begun(state, place), here)
         case Owed(hold, must_close=False) if here.met:
@@ -73,9 +102,11 @@ def _settled(state: GateState, here: Situation) -> tuple[GateState, Reason]:
 
         case Held(hold) if here.met and not here.delay(state):
             return OPEN, Reason.MET
-        case Held(hold) if here.is_released(hold):
+        case Held(hold) if not isinstance(state, Failed) and here.is_released(hold):
             return here.released(hold), Reason.RELEASED
         case Held(hold) if here.needs_leave_to_evict(hold):
-            return _settled(Owed(hold), here)
+            return _settled(Owed(hold, failure=failure_of(state)), here)
+        case Failed():
+            return state, Reason.FAILED
         case Held():
             return state, here.delay(state) or Reason.UNMET

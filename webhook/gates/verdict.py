@@ -18,11 +18,13 @@ class State(StrEnum):
     ACTIVE = "Active"
     READY = "Ready"
     DEFERRED = "Deferred"
+    FAILED = "Failed"
 
 
 class Reason(StrEnum):
     BLOCKED = "Blocked"
     UNMET = "Unmet"
+    FAILED = "TestFailed"
     MET = "Met"
     MARKED = "Bootstrapped"
     SUSPENDED = "Suspended"
@@ -73,8 +75,9 @@ class Verdict(Struct, frozen=True, gc=False):
 
     @property
     def overdue_in_its_turn(self) -> bool:
-        """If it waits for a rule or a DaemonSet that does not exist, the node is not at fault."""
-        return self.overdue and self.hold is not None and self.hold.turn is not None
+        """The node is not at fault if it waits for what does not exist, or for a test to start."""
+        is_excused = self.reading and (self.reading.progress or self.reading.no_room)
+        return bool(self.overdue and self.hold and self.hold.turn and not is_excused)
 
     def held_seconds(self, now: float) -> int | None:
         return max(0, int(now) - self.hold.since) if self.hold else None

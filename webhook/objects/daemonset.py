@@ -34,7 +34,6 @@ class TemplateSpec(PodSpec, frozen=True):
     """With the containers, which would be too costly to decode for every pod."""
 
     containers: tuple[_Container, ...] = ()
-    init_containers: tuple[Wire, ...] = ()
 
     @property
     def probed(self) -> bool:

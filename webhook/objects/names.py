@@ -22,6 +22,7 @@ GO_SIGNAL_PREFIX = "active.readiness.k8s.io/"
 EXEMPT_LABEL = "readiness.k8s.io/exempt"
 CORDONED_LABEL = "readiness.k8s.io/cordoned"
 OVERDUE_LABEL = "readiness.k8s.io/overdue"
+FAILED_LABEL = "readiness.k8s.io/failed"
 ALIAS_LABEL = "readiness.k8s.io/alias"
 
 WAIVER_LABEL = "readiness.k8s.io/waiver"
@@ -34,6 +35,8 @@ END_OF_PAUSE = f"{APP}-unpause"
 """The field manager under which the leader asks the webhook to end a pause."""
 CARRIED_LABEL = "readiness.k8s.io/carried"
 """An earlier release put it on pods. We only take it off."""
+TEST_LABEL = "readiness.k8s.io/test"
+TEST_ORIGIN = "readiness.k8s.io/test-origin"
 
 NOT_READY = "node.kubernetes.io/not-ready"
 NOT_READY_GATE = f"{NOT_READY}:NoSchedule"
@@ -64,5 +67,9 @@ def hashed(text: str, seed: str) -> str:
     return f"{text[: LABEL_LENGTH - len(suffix) - 1]}-{suffix}"
 
 
+def as_label(rule: str) -> str:
+    return rule if len(rule) <= LABEL_LENGTH else hashed(rule, rule)
+
+
 def go_signal(rule: str) -> str:
-    return GO_SIGNAL_PREFIX + (rule if len(rule) <= LABEL_LENGTH else hashed(rule, rule))
+    return GO_SIGNAL_PREFIX + as_label(rule)

@@ -23,10 +23,12 @@ class _Cause(Wire, frozen=True):
     reason: str = ""
     message: str = ""
     exit_code: int | None = None
+    started_at: str | None = None
 
 
-class _ContainerState(Wire, frozen=True):
+class ContainerState(Wire, frozen=True):
     waiting: _Cause | None = None
+    running: _Cause | None = None
     terminated: _Cause | None = None
 
 
@@ -34,12 +36,14 @@ class _Container(Wire, frozen=True):
     name: str = ""
     container_id: str = field(name="containerID", default="")
     ready: bool = False
-    state: _ContainerState = _ContainerState()
-    last_state: _ContainerState = _ContainerState()
+    state: ContainerState = ContainerState()
+    last_state: ContainerState = ContainerState()
 
 
 class _PodStatus(Wire, frozen=True):
     phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
     conditions: tuple[Reported, ...] = ()
     init_container_statuses: tuple[_Container, ...] = ()
     container_statuses: tuple[_Container, ...] = ()
@@ -73,6 +77,21 @@ class PodDocument(Wire, frozen=True):
         return not self.metadata.deletion_timestamp and any(
             each.type == "Ready" and each.status == "True" for each in self.status.conditions
         )
+
+    @property
+    def unschedulable(self) -> bool:
+        conditions = self.status.conditions
+        return any(
+            each.type == "PodScheduled" and each.reason == "Unschedulable" for each in conditions
+        )
+
+    @property
+    def is_work(self) -> bool:
+        """It runs, or is about to, and is not one of the pods that every node has."""
+        meta = self.metadata
+        is_fixture = self.daemon_set or "kubernetes.io/config.mirror" in (meta.annotations or {})
+        is_over = self.status.phase in ("Failed", "Succeeded")
+        return not (is_fixture or is_over or names.TEST_LABEL in (meta.labels or {}))
 
     @property
     def run(self) -> int:
@@ -158,6 +177,7 @@ class Pod(Struct, frozen=True, gc=False):
     """It is neither terminating nor finished."""
     carried_from: str | None = None
     """With the label `carried`: the generation that it had before an earlier release added one."""
+    unschedulable: bool = False
 
     @classmethod
     def decode(cls, raw: bytes | msgspec.Raw) -> Pod:
@@ -182,6 +202,7 @@ class Pod(Struct, frozen=True, gc=False):
             intern(labels.get(HASH_LABEL, "")),
             not meta.deletion_timestamp and pod.status.phase not in ("Failed", "Succeeded"),
             _one_less(labels.get(GENERATION_LABEL, "")) if names.CARRIED_LABEL in labels else None,
+            pod.unschedulable,
         )
 
 

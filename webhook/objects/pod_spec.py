@@ -40,6 +40,11 @@ class SchedulingGate(Wire, frozen=True):
     name: str = ""
 
 
+class _InitContainer(Wire, frozen=True):
+    name: str = ""
+    restart_policy: str = ""
+
+
 class PodSpec(Wire, frozen=True):
     node_name: str = ""
     host_network: bool = False
@@ -47,6 +52,11 @@ class PodSpec(Wire, frozen=True):
     affinity: _Affinity = _Affinity()
     tolerations: tuple[Toleration, ...] = ()
     scheduling_gates: tuple[SchedulingGate, ...] = ()
+    init_containers: tuple[_InitContainer, ...] = ()
+
+    @property
+    def sidecars(self) -> set[str]:
+        return {each.name for each in self.init_containers if each.restart_policy == "Always"}
 
     @property
     def terms(self) -> tuple[Term, ...]:

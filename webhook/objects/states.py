@@ -1,7 +1,8 @@
-"""The four states that a gate can be in on a node. `gates.transitions` moves between them."""
+"""The five states that a gate can be in on a node. `gates.transitions` moves between them."""
 
 from enum import StrEnum
 
+import msgspec
 from msgspec import Struct
 
 from webhook.objects.taints import Gate
@@ -33,6 +34,8 @@ class Evidence(Struct, frozen=True, gc=False):
     first_taints: tuple[Gate, ...] | None = None
     """Only these can excuse an agent from running here. None until the node has registered."""
     met_since: int | None = None
+    check: int = 0
+    """For a rule with a test, when this check was called for. Each check has a Job of its own."""
 
 
 class Hold(Struct, frozen=True, gc=False):
@@ -50,6 +53,22 @@ class Hold(Struct, frozen=True, gc=False):
     @property
     def joining(self) -> bool:
         return self.cause is HoldCause.JOINING
+
+
+class Failure(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
+    """How a test ended. It is stored as it is."""
+
+    exit_code: int | None = None
+    """None if it did not end in time."""
+    message: str = ""
+    template: str = ""
+    boot: str = msgspec.field(name="inBoot", default="")
+    """These two say what was tested. The backstop takes any field named boot for the record's."""
+
+    def __str__(self) -> str:
+        if self.exit_code is None:
+            return f"the test {self.message}"
+        return f"the test exited with code {self.exit_code}: {self.message}".removesuffix(": ")
 
 
 class Open(Struct, frozen=True, gc=False):
@@ -73,6 +92,8 @@ class Owed(Struct, frozen=True, gc=False):
     hold: Hold
     must_close: bool = False
     """A test is to run again, so being met settles nothing until the gate has closed."""
+    failure: Failure | None = None
+    """It was Failed, and will be again."""
 
 
 class Held(Struct, frozen=True, gc=False, cache_hash=True):
@@ -81,6 +102,16 @@ class Held(Struct, frozen=True, gc=False, cache_hash=True):
     hold: Hold
 
 
-type GateState = Open | Grace | Owed | Held
+class Failed(Held, frozen=True, gc=False):
+    """It is held, and its test has given a verdict that no deadline undoes."""
+
+    failure: Failure
+
+
+type GateState = Open | Grace | Owed | Held | Failed
 
 OPEN = Open()
+
+
+def failure_of(state: GateState) -> Failure | None:
+    return state.failure if isinstance(state, Owed | Failed) else None

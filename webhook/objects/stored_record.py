@@ -18,6 +18,8 @@ from webhook.objects.states import (
     FAULTS,
     OPEN,
     Evidence,
+    Failed,
+    Failure,
     GateState,
     Grace,
     Held,
@@ -25,6 +27,7 @@ from webhook.objects.states import (
     HoldCause,
     Open,
     Owed,
+    failure_of,
 )
 from webhook.objects.taints import Gate, is_ours
 
@@ -54,6 +57,8 @@ class _Hold(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     unbudgeted: bool = False
     first_taints: tuple[Gate, ...] | None = None
     must_close: bool = False
+    check: _Time = 0
+    failure: Failure | None = None
 
 
 class _Record(Struct, omit_defaults=True, rename="camel", gc=False):
@@ -96,7 +101,7 @@ def read_record(text: str) -> Record:
     gates |= {gate: Grace(since, gate in stored.owed) for gate, since in stored.unmet.items()}
     gates |= dict.fromkeys(stored.requested, REQUESTED)
     for gate, each in stored.debts.items():
-        gates[gate] = Owed(_hold(gate, each), each.must_close)
+        gates[gate] = Owed(_hold(gate, each), each.must_close, each.failure)
     troubles = {}
     for gate, each in stored.held.items():
         # `Skip` ends a hold for silence, but did not in format version 2 if the gate was owed.
@@ -147,15 +152,16 @@ def _with_states(
     for gate, state in states:
         match state:
             case Held(hold):
-                stored.held[gate] = _stored(gate, hold, troubles.get(gate, NO_TROUBLE))
-            case Owed(hold, must_close):
+                held = _stored(gate, hold, troubles.get(gate, NO_TROUBLE))
+                stored.held[gate] = replace(held, failure=failure_of(state))
+            case Owed(hold, must_close, failure):
                 if hold.joining:
                     stored.owed.append(gate)
                 elif hold.cause is HoldCause.RECHECK and not hold.place:
                     stored.requested.append(gate)
                 if state not in (WAIVED_AT_BIRTH, REQUESTED):
                     debt = _stored(gate, hold, NO_TROUBLE)
-                    stored.debts[gate] = replace(debt, must_close=must_close)
+                    stored.debts[gate] = replace(debt, must_close=must_close, failure=failure)
             case Grace(since, never_checked):
                 stored.unmet[gate] = since
                 stored.owed += [gate] if never_checked else []
@@ -169,7 +175,8 @@ def _with_states(
 @lru_cache(maxsize=1024)
 def _held(gate: Gate, stored: _Hold) -> Held:
     """Nodes that join together have equal holds, and can share them."""
-    return Held(_hold(gate, stored))
+    hold = _hold(gate, stored)
+    return Failed(hold, stored.failure) if stored.failure else Held(hold)
 
 
 def _hold(gate: Gate, stored: _Hold) -> Hold:
@@ -189,6 +196,7 @@ def _hold(gate: Gate, stored: _Hold) -> Hold:
             stored.reports,
             stored.first_taints,
             stored.met_since,
+            stored.check,
         ),
     )
 
@@ -211,6 +219,7 @@ def _stored(gate: Gate, hold: Hold, trouble: Trouble) -> _Hold:
         reports=evidence.faults,
         first_taints=evidence.first_taints,
         met_since=evidence.met_since,
+        check=evidence.check,
         put_back=trouble.put_back,
         put_back_at=trouble.put_back_at,
         refusal=trouble.refusal,

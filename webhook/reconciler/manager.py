@@ -11,6 +11,7 @@ from webhook.cluster.client import Client
 from webhook.reconciler.backstop import BackstopReconciler
 from webhook.reconciler.daemonsets import DaemonSetReconciler
 from webhook.reconciler.events import Events
+from webhook.reconciler.jobs import JobReconciler
 from webhook.reconciler.nodes import NodeReconciler
 from webhook.reconciler.pods import PodReconciler
 from webhook.reconciler.recorder import Recorder
@@ -20,13 +21,16 @@ _POLL_SECONDS = 0.05
 _LONGEST_DELAY_SECONDS = 10
 
 
-async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -> None:
+async def reconcile(
+    client: Client, caches: Caches, leads: Callable[[], bool], namespace: str
+) -> None:
     # A node's write is guarded by the node's version, but nothing guards against stale rules.
     await asyncio.gather(caches.rules.catch_up(), caches.daemon_sets.catch_up())
     events = Events(client)
     nodes = NodeReconciler(client, caches, Recorder(events, caches.now), leads)
     daemon_sets = DaemonSetReconciler(client, caches, leads, lambda: nodes.busy)
     pods = PodReconciler(client, caches, leads)
+    jobs = JobReconciler(client, caches, nodes.planner, leads, namespace)
     rules = RuleReconciler(client, caches, nodes, leads)
     backstop = BackstopReconciler(client, caches, leads)
 
@@ -59,6 +63,14 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
         (caches.pods.toleration_listeners, daemon_sets.check),
         (daemon_sets.listeners, rules.everything_changed),
         (nodes.listeners, pods.node_checked),
+        (nodes.listeners, jobs.check),
+        (caches.graph_listeners, jobs.coverage_changed),
+        (caches.jobs.node_listeners, nodes.check),
+        (caches.jobs.node_listeners, jobs.job_changed),
+        (caches.jobs.coverage_listeners, nodes.sweep.request),
+        (caches.jobs.coverage_listeners, jobs.coverage_changed),
+        (caches.jobs.coverage_listeners, rules.everything_changed),
+        (jobs.listeners, rules.everything_changed),
     ]
     with ExitStack() as stack:
         for listeners, listener in wiring:
@@ -71,6 +83,7 @@ async def reconcile(client: Client, caches: Caches, leads: Callable[[], bool]) -
                 nodes.run(),
                 daemon_sets.run(),
                 pods.run(),
+                jobs.run(),
                 backstop.run(),
                 rules.run(until_calm),
                 events.run(until_calm),

@@ -14,6 +14,7 @@ from webhook.messages.wording import duration, listing
 from webhook.metrics import timed_as
 from webhook.objects.node import Node
 from webhook.objects.record import NO_TROUBLE, contested_cause
+from webhook.objects.states import Failed, failure_of
 from webhook.objects.taints import Gate
 from webhook.reconciler.events import Events
 from webhook.rules.graph import Graph
@@ -63,6 +64,10 @@ class Recorder:
                 metrics.release.labels(timed_as(rules[gate].name)).observe(now - was.since)
                 own = now - (was.turn or now)
                 metrics.gate_time.labels(timed_as(rules[gate].name)).observe(own)
+        for gate, state in new.record.gates.items():
+            if isinstance(state, Failed) and state.failure != failure_of(old.record.state(gate)):
+                message = f"At {_described(gate, rules.get(gate))}, {state.failure}"
+                self._events.add(new, "TestFailed", message, "Warning")
         for gate in new.record.released - old.record.released:
             message = f"Lifted taint {_described(gate, rules.get(gate))} at its deadline, unmet"
             self._events.add(new, "ReleasedAtDeadline", message, "Warning")

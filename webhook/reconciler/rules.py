@@ -114,12 +114,12 @@ class RuleReconciler:
 
 def _report(rule: Rule, status: Json) -> None:
     name, nodes = rule.name, status["nodes"]
-    for state in ("waiting", "active", "ready", "deferred"):
+    for state in ("waiting", "active", "ready", "deferred", "failed"):
         metrics.nodes.labels(name, state).set(nodes[state])
     metrics.overdue.labels(name).set(nodes["overdue"])
     metrics.rule_ready.labels(name).set(status["conditions"][0]["status"] == "True")
     metrics.last_reconciliation.labels(name).set_to_current_time()
-    held = nodes["waiting"] + nodes["active"]
+    held = nodes["waiting"] + nodes["active"] + nodes["failed"]
     metrics.rule_nodes.labels(name, "held").set(held)
     metrics.rule_nodes.labels(name, "released").set(nodes["selected"] - held)
     metrics.nodes_by_state.labels(name, "ready").set(nodes["selected"] - held)

@@ -133,6 +133,11 @@ class Graph:
         return found
 
     @cached_property
+    def test_namespaces(self) -> frozenset[str]:
+        rules = (rule for rule in self._sound.values() if rule.test.used)
+        return frozenset(rule.test.test.namespace for rule in rules)
+
+    @cached_property
     def by_go_signal(self) -> dict[str, Rule]:
         """Also the rules that give none, as they have no dependencies."""
         return {names.go_signal(name): rule for name, rule in self.rules.items()}

@@ -20,6 +20,7 @@ from webhook.objects.taints import Gate, Taint
 from webhook.objects.wire import Json, Meta, Wire, dig
 from webhook.signals import KINDS
 from webhook.signals.conditions import Conditions
+from webhook.signals.node_test import NodeTest
 from webhook.signals.ready_pods import Listing, ReadyPods
 from webhook.signals.signal import Observations, Reading, Signal, all_of
 
@@ -44,10 +45,11 @@ class Spec(Wire, frozen=True):
     max_disrupted: int | str | None = None
     cordon: bool = False
     deadline_seconds: int = 600
-    existing_nodes: str = "Check"
+    existing_nodes: str = ""
     stable_seconds: int = 0
     recheck_after: tuple[str, ...] | None = None
     on_deadline: str = "Hold"
+    on_failure: str = "Hold"
 
 
 SIGNAL_FIELDS = frozenset(name for kind in KINDS for name in kind.__struct_encode_fields__)
@@ -55,7 +57,7 @@ SPEC_FIELDS = SIGNAL_FIELDS.union(Spec.__struct_encode_fields__)
 NO_SIGNAL = Fault(
     "spec",
     "nothing says when the rule is met",
-    "Add conditions or daemonSets, or allocatable, csiDrivers or absentTaints.",
+    "Add conditions or daemonSets, or allocatable, csiDrivers, absentTaints or a test.",
 )
 
 
@@ -205,6 +207,10 @@ class Rule(Struct, frozen=True, dict=True):
         return self._signal(Conditions)
 
     @cached_property
+    def test(self) -> NodeTest:
+        return self._signal(NodeTest)
+
+    @cached_property
     def pods(self) -> ReadyPods:
         return self._signal(ReadyPods)
 
@@ -218,15 +224,27 @@ class Rule(Struct, frozen=True, dict=True):
     def awaited_taint_keys(self) -> frozenset[str]:
         return frozenset(key for each in self.signals for key in each.never_tolerated)
 
-    def read(self, node: Node, seen: Observations, stale: Container[str] = ()) -> Reading:
-        return all_of([each.read(node, seen, stale) for each in self.deciding_signals])
+    def read(
+        self, node: Node, seen: Observations, stale: Container[str] = (), check: int = 0
+    ) -> Reading:
+        """A test comes after the other signals, and `check` says which run of it counts."""
+        test = self.test
+        reading = all_of(
+            [e.read(node, seen, stale) for e in self.deciding_signals if e is not test]
+        )
+        if not test.used:
+            return reading
+        key = test.job_key(self.name, node, check)
+        return test.after(reading, key, node, seen, self.spec.deadline_seconds)
 
     @cached_property
     def rechecks(self) -> tuple[str, ...]:
         """Nobody may report a condition twice, and a test may not fit beside running work."""
         if self.spec.recheck_after is not None:
             return self.spec.recheck_after
-        return () if self.conditions.used or self.tests_on_go_signal else (REBOOT,)
+        return (
+            () if self.conditions.used or self.test.used or self.tests_on_go_signal else (REBOOT,)
+        )
 
     @cached_property
     def mark(self) -> str:
@@ -272,7 +290,7 @@ class Rule(Struct, frozen=True, dict=True):
 
     @cached_property
     def skips_existing_nodes(self) -> bool:
-        return self.spec.existing_nodes == "Skip"
+        return self.spec.existing_nodes == "Skip" if self.spec.existing_nodes else self.test.used
 
     @cached_property
     def defects(self) -> tuple[Fault, ...]:

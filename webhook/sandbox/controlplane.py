@@ -18,7 +18,7 @@ from webhook.cluster.errors import ApiError
 from webhook.sandbox.errors import SandboxError
 from webhook.sandbox.processes import Process, environment, free_ports, until
 
-CONTROLLERS = ("daemonset", "taint-eviction-controller", "garbagecollector", "namespace")
+CONTROLLERS = ("job", "daemonset", "taint-eviction-controller", "garbagecollector", "namespace")
 
 
 class Result(NamedTuple):

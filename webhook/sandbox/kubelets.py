@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from webhook.cluster import paths
 from webhook.cluster.client import MERGE, STRATEGIC, Client
@@ -12,6 +13,9 @@ from webhook.cluster.watch import Unstructured, Watch
 from webhook.objects.names import NOT_READY
 from webhook.objects.wire import Json, dig, timestamp
 from webhook.signals.csi_drivers import CSI_NODES
+
+type Outcome = tuple[int, str]
+"""An exit code, and the container's last words."""
 
 
 def as_kubelet(node: str) -> dict[str, str]:
@@ -48,6 +52,8 @@ class Kubelets:
         self.pods.listeners.append(self._pod_changed)
         self.start_time: Callable[[Json], float | None] = lambda pod: 0
         """How long a pod takes to become Ready. With None it runs, but stays unready."""
+        self.outcome: Callable[[Json], Outcome | None] = lambda pod: None
+        """How a Job's pod ends, after its start time. With None it keeps running."""
         self._pod_tasks: dict[tuple[str, bool], asyncio.Task[None]] = {}
         self.refusals: set[asyncio.Task[None]] = set()
         """For each node that the backstop holds, the task that tries again."""
@@ -136,6 +142,19 @@ class Kubelets:
 
     async def set_ready(self, pod: Json, ready: bool) -> None:
         status = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}
+        await self._report_pod(pod, status)
+
+    async def run(self, pod: Json, outcome: Outcome | None = None) -> None:
+        """Report that a Job's pod is running, or how it has ended."""
+        phase = "Running"
+        state: Json = {"running": {"startedAt": timestamp(time.time())}}
+        if outcome:
+            phase = "Failed" if outcome[0] else "Succeeded"
+            state = {"terminated": {"exitCode": outcome[0], "message": outcome[1]}}
+        each = [{"name": c["name"], "state": state} for c in pod["spec"]["containers"]]
+        await self._report_pod(pod, {"phase": phase, "containerStatuses": each})
+
+    async def _report_pod(self, pod: Json, status: Json) -> None:
         patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
         headers = {**as_kubelet(pod["spec"]["nodeName"]), "Content-Type": MERGE}
         await self._client.request("PATCH", f"{_path(pod)}/status", patch, headers=headers)
@@ -153,23 +172,36 @@ class Kubelets:
                     task.cancel()
 
     async def _start_or_delete(self, pod: Json, deleting: bool) -> None:
-        seconds = 0 if deleting else self.start_time(pod)
+        is_job = pod["spec"]["restartPolicy"] == "Never"
+        if deleting:
+            if is_job and pod["status"]["phase"] not in ("Succeeded", "Failed"):
+                await _persist(partial(self.run, pod, (137, "")))
+            headers, at_once = as_kubelet(pod["spec"]["nodeName"]), {"gracePeriodSeconds": 0}
+            await _persist(
+                partial(self._client.request, "DELETE", _path(pod), at_once, headers=headers)
+            )
+            return
+        seconds = self.start_time(pod)
+        if is_job:
+            await _persist(partial(self.run, pod))
         await asyncio.sleep(seconds or 0)
-        for attempt in range(10):
-            with suppress(ApiError):
-                if deleting:
-                    options = {"gracePeriodSeconds": 0}
-                    headers = as_kubelet(pod["spec"]["nodeName"])
-                    await self._client.request("DELETE", _path(pod), options, headers=headers)
-                else:
-                    await self.set_ready(pod, seconds is not None)
-                return
-            await asyncio.sleep(backoff(attempt))
+        if not is_job:
+            await _persist(partial(self.set_ready, pod, seconds is not None))
+        elif outcome := self.outcome(pod):
+            await _persist(partial(self.run, pod, outcome))
 
     def stop(self) -> None:
         self.pods.stop()
         for task in (*self._pod_tasks.values(), *self.refusals):
             task.cancel()
+
+
+async def _persist(request: Callable[[], Awaitable[object]]) -> None:
+    for attempt in range(10):
+        with suppress(ApiError):
+            await request()
+            return
+        await asyncio.sleep(backoff(attempt))
 
 
 def _path(pod: Json) -> str:

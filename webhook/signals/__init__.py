@@ -4,7 +4,8 @@ from webhook.signals.absent_taints import AbsentTaints
 from webhook.signals.allocatable import Allocatable
 from webhook.signals.conditions import Conditions
 from webhook.signals.csi_drivers import CsiDrivers
+from webhook.signals.node_test import NodeTest
 from webhook.signals.ready_pods import ReadyPods
 
-KINDS = (ReadyPods, CsiDrivers, Conditions, Allocatable, AbsentTaints)
+KINDS = (ReadyPods, CsiDrivers, Conditions, Allocatable, AbsentTaints, NodeTest)
 """In the order in which `explain` gives their causes: an agent's pod explains the others."""

@@ -173,4 +173,7 @@ def _read_one(key: str, node: Node, seen: Observations, stale: Container[str]) -
     if any(pod.ready for pod in pods):
         seconds = seen.daemon_sets[key].spec.min_ready_seconds if key in seen.daemon_sets else 0
         return Reading(True, min_stable=seconds) if seconds else MET
+    is_unplaced = key in seen.daemon_sets and any(pod.unschedulable for pod in pods)
+    if is_unplaced and seen.daemon_sets[key].pod_spec.go_signals and not node.unopened:
+        return Reading(False, no_room=True)
     return Reading(False, (key,)) if any(pod.started for pod in pods) else SILENCE

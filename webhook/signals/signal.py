@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Raw, Struct
 
 from webhook.messages.fault import Cause, Fault
 from webhook.objects.daemonset import DaemonSet
+from webhook.objects.jobs import TestNamespace
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods
+from webhook.objects.states import Failure
 from webhook.objects.taints import Gate
 from webhook.objects.wire import Wire
 
@@ -28,6 +31,8 @@ class Observations(Struct, frozen=True, gc=False):
     """NoExecute gates whose taint would still evict a pod that is meant to tolerate it."""
     node_objects: Mapping[str, Mapping[str, Any]]
     """By the path of each `NodeObjects` that is wholly known, and then by node."""
+    tests: Mapping[str, TestNamespace] = {}
+    """The namespaces that are wholly known."""
 
 
 class NodeObjects(NamedTuple):
@@ -43,6 +48,14 @@ class RuleFacts(NamedTuple):
     taint_key: str
 
 
+class Progress(Enum):
+    """How far a test has come that has no verdict yet."""
+
+    DUE = auto()
+    """The rule's other signals are met, and no attempt is running."""
+    RUNNING = auto()
+
+
 class Reading(Struct, frozen=True, gc=False):
     met: bool
     reports: tuple[str, ...] = ()
@@ -55,6 +68,10 @@ class Reading(Struct, frozen=True, gc=False):
     """When time alone gives another reading."""
     lacks_source: bool = False
     """What should report does not exist in the cluster, which is no fault of the node's."""
+    no_room: bool = False
+    """The scheduler finds no place on the node for a test's pod."""
+    progress: Progress | None = None
+    failure: Failure | None = None
 
 
 MET = Reading(True)
@@ -131,4 +148,5 @@ def all_of(readings: Sequence[Reading]) -> Reading:
         max((each.min_stable for each in readings), default=0),
         min((each.changes_at for each in readings), default=math.inf),
         any(each.lacks_source for each in unmet),
+        any(each.no_room for each in unmet),
     )

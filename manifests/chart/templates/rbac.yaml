@@ -55,6 +55,19 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects:
   - {kind: ServiceAccount, namespace: {{ .Release.Namespace }}, name: {{ $name }}}
 ---
+# Nothing binds this. Bind it in each namespace where a rule's test is to run.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-tests
+rules:
+  - apiGroups: [""]
+    resources: [podtemplates, pods]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch, create, delete]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
