@@ -195,18 +195,17 @@ def checked(truths, event, before, after):
     return tuple(results)
 
 
-def walk(settings, start):
+def walk(world, truths, prelude, events, checked):
     """Breadth first. Two histories that lead to the same place are followed once."""
-    rules_come_first, prelude = STARTS[start]
-    world, truths = World(settings, rules_come_first), (Truth(owes=rules_come_first),) * 2
     for event in prelude:
-        before, world = world, world.after(event)
-        truths = checked(truths, event, before, world)
+        if world.allows(event):
+            before, world = world, world.after(event)
+            truths = checked(truths, event, before, world)
     frontier, seen = [(prelude, world, truths)], set()
     for _ in range(LENGTH):
         reached = []
         for history, before, known in frontier:
-            for event in filter(before.allows, EVENTS):
+            for event in filter(before.allows, events):
                 try:
                     world = before.after(event)
                     truths = checked(known, event, before, world)
@@ -223,4 +222,6 @@ def walk(settings, start):
 @pytest.mark.parametrize("start", STARTS)
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_the_laws_hold_in_every_history(settings, start):
-    assert walk(SETTINGS[settings], start) > len(EVENTS) ** 2
+    rules_come_first, prelude = STARTS[start]
+    world, truths = World(SETTINGS[settings], rules_come_first), (Truth(owes=rules_come_first),) * 2
+    assert walk(world, truths, prelude, EVENTS, checked) > len(EVENTS) ** 2

@@ -50,14 +50,16 @@ def rules_for(switches, settings):
 
 
 class World(Model):
+    rules_for = staticmethod(rules_for)
+
     def __init__(self, settings, rules_come_first):
         super().__init__(on_write=lambda machine, old: None)
         self.settings, self.switches = tuple(settings.items()), frozenset()
-        self.rules = rules_for(self.switches, self.settings) if rules_come_first else {}
+        self.rules = self.rules_for(self.switches, self.settings) if rules_come_first else {}
         self.advance(0)
         self.register("n", "gpu")
         self.settle()
-        self.rules = rules_for(self.switches, self.settings)
+        self.rules = self.rules_for(self.switches, self.settings)
         self._pass(STEP_SECONDS)
 
     @property
@@ -125,7 +127,7 @@ class World(Model):
 
     def _happen(self, event):
         self.switches ^= {event} if event in SWITCHES else set()
-        self.rules, is_on = rules_for(self.switches, self.settings), event in self.switches
+        self.rules, is_on = self.rules_for(self.switches, self.settings), event in self.switches
         match event:
             case "a is well" | "a is sick":
                 self.run_pod("n", event == "a is well")

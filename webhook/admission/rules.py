@@ -13,6 +13,7 @@ from webhook.cluster.snapshot import completed
 from webhook.fleet.preview import Preview, reach_warnings
 from webhook.messages.fault import Fault
 from webhook.messages.wording import quoted
+from webhook.objects.names import APP
 from webhook.objects.pod import by_daemon_set
 from webhook.rule_warnings.misspellings import unknown_go_signals
 from webhook.rule_warnings.review import rule_warnings
@@ -79,7 +80,13 @@ async def _foresee(
             try:
                 async with asyncio.timeout(_POD_LIST_SECONDS):
                     known = await completed(client, known)
-            except ApiError, TimeoutError:
+            except (ApiError, TimeoutError) as error:
+                if isinstance(error, ApiError) and error.status == 403 and rule.test.used:
+                    return [
+                        f"rule {quoted(rule.name)} holds new nodes until we may run tests in "
+                        f"{rule.test.test.namespace}. Bind the ClusterRole {APP}-tests there. The "
+                        "rule's status gives the command."
+                    ]
                 # With no pod known, the count is the most that it can be.
                 none = by_daemon_set(known.daemon_sets, ())
                 known, exact = replace(known, pods={**none, **known.pods}), False

@@ -19,10 +19,12 @@ def pod_must_wait(graph: Graph, daemon_set: str, verdicts: Verdicts) -> bool:
     if not all(each.state is State.WAITING and each.hold and each.hold.joining for each in found):
         return False
     # A gated pod counts as unavailable, so on a stuck node it would stop the whole rollout.
-    overdue = sum(graph.bit.get(gate, 0) for gate, each in verdicts.items() if each.overdue)
-    return bool(found) and not any(
-        each.overdue or graph.upstream(each.rule) & overdue for each in found
+    stuck = sum(
+        graph.bit.get(gate, 0)
+        for gate, each in verdicts.items()
+        if each.overdue or each.state is State.FAILED
     )
+    return bool(found) and not any(e.overdue or graph.upstream(e.rule) & stuck for e in found)
 
 
 def pod_may_go(graph: Graph, daemon_set: str, node: Node, verdicts: Verdicts) -> bool:

@@ -9,6 +9,7 @@ from webhook.cli.lookup import complete_rules, find_node, find_rule, node_option
 from webhook.cli.options import Failure, cluster_options
 from webhook.cli.remote import on_target
 from webhook.cli.terminal import console
+from webhook.cli.waive import _seconds
 from webhook.cluster import snapshot
 from webhook.cluster.client import Client
 from webhook.fleet.snapshot import Snapshot
@@ -23,6 +24,13 @@ from webhook.rules.rule import Rule
 @click.argument("rule", shell_complete=complete_rules)
 @node_options
 @click.option("--all", "everywhere", is_flag=True, help="Every node that the rule governs.")
+@click.option("--idle", is_flag=True, help="Only nodes that run just DaemonSets and static pods.")
+@click.option(
+    "--older-than",
+    callback=lambda c, p, w: w and _seconds(c, p, w),
+    metavar="DURATION",
+    help="Only nodes that have not passed for this long, such as 7d, and are not Failed.",
+)
 @click.option("--cancel", is_flag=True, help="End rechecks that are under way or owed.")
 @consent_options
 @cluster_options
@@ -31,6 +39,8 @@ def recheck(
     node: str | None,
     selector: str | None,
     everywhere: bool,
+    idle: bool,
+    older_than: int | None,
     cancel: bool,
     yes: bool,
     dry_run: bool,
@@ -52,16 +62,24 @@ def recheck(
             chosen = parse_selector(selector) if selector is not None else found.spec.node_selector
             named = list((await snapshot.read_nodes(client, chosen)).values())
         nodes = {each.name: each for each in named if change(graph, found, each) is not each}
-        alone = Snapshot(Graph([found], graph.now), nodes, daemon_sets, {}, {})
+        if older_than:
+            limit = graph.now - older_than
+            nodes = {k: n for k, n in nodes.items() if rechecks.last_verdict(found, n) <= limit}
+        work = await snapshot.read_work(client, nodes)
+        nodes = {name: each for name, each in nodes.items() if not (idle and name in work)}
+        alone = Snapshot(Graph([found], graph.now), nodes, daemon_sets, {}, {}, work=work)
         return replace(await snapshot.completed(client, alone), graph=graph), found
 
     target = announced_target(kubeconfig, context)
     known, found = on_target(target, look)
+    if not known.nodes and (idle or older_than):
+        console().print("No node is due, so there is nothing to do.")
+        return
     if not known.nodes:
         cause = (
-            f"no such node is being rechecked by rule {quoted(rule)}."
+            f"no such node is being rechecked by rule {quoted(rule)}. A failed test stands."
             if cancel
-            else f"no such node is through the gate of rule {quoted(rule)}. It may be held, "
+            else f"no such node has passed or failed rule {quoted(rule)}. It may be held, "
             "waived or exempt, or not selected."
         )
         raise Failure(f"{cause} Run: kubectl readiness explain NODE")
@@ -90,9 +108,14 @@ def _preview(rule: Rule, known: Snapshot) -> Iterator[str]:
         f"This closes {rule.gate} on {counted(len(nodes), 'node')}, as many at a time as "
         f"{rule.budget_in_words} allows: {listing(nodes, 10)}."
     )
-    # A test on the go signal has no pod until its turn, so it would look unmet everywhere.
+    if busy := known.work.keys() & nodes.keys():
+        yield (
+            f"Work is running on {len(busy)} of them. A test that finds no room beside it waits, "
+            "and keeps its place in the budget. To leave them out, add --idle."
+        )
+    # A test has no pod until its turn, so it would look unmet everywhere.
     unmet = sum(not rule.read(each, seen).met for each in nodes.values())
-    if unmet and not rule.tests_on_go_signal:
+    if unmet and not (rule.test.used or rule.tests_on_go_signal):
         yield f"The rule is unmet on {unmet} of them now. Those stay closed until they meet it."
     if evicts(rule.gate):
         yield "That evicts the pods on them."

@@ -30,7 +30,9 @@ _GROUPS_SHOWN = 10
 _VERDICTS = {True: ("ok", "green"), False: ("FAIL", "bold red"), None: ("?", "yellow")}
 
 
-@click.command(epilog="Exits with 1 if a check fails, a rule is not sound or a node is overdue.")
+@click.command(
+    epilog="Exits with 1 if a check fails, a rule is not sound or a node is Failed or overdue."
+)
 @click.option("--watch", "-w", is_flag=True, help="Keep the report current until Ctrl-C.")
 @output_option()
 @namespace_option
@@ -50,7 +52,7 @@ def status(
 
 
 async def _look(namespace: str, client: Client) -> FleetReport:
-    fleet = await snapshot.read_snapshot(client)
+    fleet = await snapshot.with_work(client, await snapshot.read_snapshot(client))
     checks, policy = await asyncio.gather(
         _checks(client, namespace, fleet), read_backstop(client, fleet.graph)
     )
@@ -72,6 +74,7 @@ async def _reports(client: Client, namespace: str) -> AsyncIterator[FleetReport]
             await asyncio.sleep(_REFRESH_SECONDS)
             fleet = caches.snapshot
             try:
+                fleet = await snapshot.with_work(client, fleet)
                 checks = await _checks(client, namespace, fleet)
                 policy = await read_backstop(client, fleet.graph)
             except ApiError as error:
@@ -113,7 +116,7 @@ def _group_view(group: CauseGroup) -> RenderableType:
 
 
 def view(report: FleetReport) -> RenderableType:
-    states = ("waiting", "active", "ready", "deferred", "overdue")
+    states = ("waiting", "active", "ready", "deferred", "failed", "overdue")
     rules = columns("DEPTH", "RULE", *map(str.upper, states), "STATUS", gap=1)
     for row in report.rules:
         reason = text((row.reason, "" if row.ready else "bold red"))

@@ -59,9 +59,12 @@ def node_view(report: NodeTimeline) -> RenderableType:
             continue
         ended = report.seconds if turn.ended is None else turn.ended
         took = duration(ended - turn.began) + (" so far" if turn.ended is None else "")
+        took = "failed" if turn.rule in report.failed else took
         bar = _bar(turn.began, ended, report.seconds, turn.critical)
         table.add_row(text(turn.rule), duration(turn.began), took, bar)
-    if report.not_passed:
+    if report.failed:
+        outcome = f"has failed the test of {listing(report.failed)}."
+    elif report.not_passed:
         outcome = f"was let through {listing(report.not_passed)} without a pass."
     else:
         verb = "passed its last gate" if report.finished else "is still joining,"
@@ -73,6 +76,7 @@ def node_view(report: NodeTimeline) -> RenderableType:
 def fleet_view(report: FleetTimeline) -> RenderableType:
     joining = f" Still joining: {report.joining}." if report.joining else ""
     joining += f" Let through without a pass: {report.not_passed}." if report.not_passed else ""
+    joining += f" Failed: {report.failed}." if report.failed else ""
     if report.seconds is None:
         return text(f"No node has been through its gates yet.{joining}")
     total = max(each.began + each.seconds.median for each in report.gates)

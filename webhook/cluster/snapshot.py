@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from webhook.fleet.snapshot import Snapshot, node_objects_to_watch, pods_to_repo
 from webhook.fleet.soundness import NO_TEST_RIGHTS
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
-from webhook.objects.jobs import TestNamespace
+from webhook.objects.jobs import Attempt, TestNamespace
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods, Pod, PodDocument, by_daemon_set, decode_pod
 from webhook.objects.selectors import Selector
@@ -62,6 +63,13 @@ async def read_work(client: Client, nodes: Collection[str]) -> dict[str, list[st
             key = f"{pod.metadata.namespace}/{pod.metadata.name}"
             found.setdefault(pod.spec.node_name, []).append(key)
     return found
+
+
+async def with_work(client: Client, known: Snapshot) -> Snapshot:
+    attempts = (run for each in known.tests.values() for run in each.attempts.values())
+    pods: Iterable[Attempt | Pod] = chain(*attempts, *known.pods.values())
+    crowded = {each.node for each in pods if each.unschedulable} & known.nodes.keys()
+    return replace(known, work=await read_work(client, crowded)) if crowded else known
 
 
 async def read_pods_of(client: Client, daemon_sets: Collection[str]) -> dict[str, DaemonSetPods]:
@@ -137,7 +145,8 @@ async def read_snapshot_of(client: Client, node: Node, unbound: Iterable[PodDocu
         client, node_objects_to_watch(graph.rules.values()), named(node.name)
     )
     by_owner, tests = by_daemon_set(daemon_sets, pods), await _read_tests(client, graph)
-    return Snapshot(graph, {node.name: node}, daemon_sets, by_owner, others, tests=tests)
+    alone = Snapshot(graph, {node.name: node}, daemon_sets, by_owner, others, tests=tests)
+    return await with_work(client, alone)
 
 
 async def read_policy(client: Client) -> PolicySpec:

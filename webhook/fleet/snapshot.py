@@ -1,6 +1,6 @@
 """The cluster as it is known at one moment, from the server's caches or from one reading."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,8 @@ class Snapshot(Struct, frozen=True, dict=True):
     latest_rules: Mapping[str, Rule] = {}
     """A graph that lasts keeps the statuses that it was built with. These have the present ones."""
     tests: Mapping[str, TestNamespace] = {}
+    work: Mapping[str, Sequence[str]] = {}
+    """For reports: the pods on each node where a test may lack room."""
 
     @cached_property
     def at_risk(self) -> dict[Gate, list[str]]:

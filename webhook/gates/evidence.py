@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from webhook.gates.subject import Subject
 from webhook.objects.node import Node
-from webhook.objects.states import Evidence, Stale
+from webhook.objects.states import TEST, Evidence, Stale
 from webhook.objects.taints import Gate
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Reading
@@ -50,7 +50,9 @@ def weigh(rule: Rule, subject: Subject, known: Evidence) -> tuple[Reading, Evide
     check = (known.check or int(subject.now)) if rule.test.used else 0
     reading = rule.read(node, subject.seen, ignored(node, stale, first_taints), check)
     faults = known.faults
-    if hideable := rule.conditions.with_defaults.intersection(reading.reports):
+    if reading.reports and (
+        hideable := {TEST, *rule.conditions.with_defaults} & {*reading.reports}
+    ):
         faults = tuple(sorted(hideable.union(faults)))
     if reading.met and faults and not set(faults).isdisjoint(reading.assumed):
         reading = Reading(False, assumed=reading.assumed, changes_at=reading.changes_at)

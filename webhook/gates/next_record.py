@@ -18,6 +18,7 @@ def next_record(graph: Graph, node: Node, verdicts: Verdicts, now: float, marked
     remembered = frozenset() if node.reimaged else graph.known_gates - node.news.arriving_at
     passed = {gate: signature for gate, signature in old.passed.items() if gate in remembered}
     turns = {gate: times for gate, times in old.turns.items() if gate in remembered}
+    repassed = {gate: time for gate, time in old.repassed.items() if gate in remembered}
     gates: dict[Gate, GateState] = {
         gate: state
         for gate, state in old.gates.items()
@@ -39,6 +40,8 @@ def next_record(graph: Graph, node: Node, verdicts: Verdicts, now: float, marked
         ends = isinstance(state, Open) and not old.troubles.get(gate, NO_TROUBLE).refusal
         if ends and isinstance(was, Owed | Held) and was.hold.joining:
             turns[gate] = (was.hold.turn or int(now), int(now))
+        elif ends and isinstance(was, Held) and verdict.proves:
+            repassed[gate] = int(now)
         if REBOOT in rule.rechecks:
             boot = node.boot_id or old.boot
             if rule.conditions.used:
@@ -49,7 +52,7 @@ def next_record(graph: Graph, node: Node, verdicts: Verdicts, now: float, marked
         and (gate not in verdicts or verdicts[gate].rule.spec.cordon)
         for gate, state in gates.items()
     )
-    record = Record(gates, passed, troubles, turns, cordoned, boot=boot, ready_since=ready_since)
+    record = Record(gates, passed, troubles, turns, cordoned, None, "", boot, ready_since, repassed)
     # Where a gate evicts, even a node with nothing to record must be known again after a restore.
     if record == NO_RECORD and not marked and (node.exempt or not any(map(evicts, verdicts))):
         return record

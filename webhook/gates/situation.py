@@ -85,7 +85,6 @@ class Situation:
             or (template and template.spec_hash != failure.template)
             or (boot and failure.boot and boot != failure.boot)
             or self._upstream.held
-            or self._upstream.fault_at
         )
 
     # What the signals say.
@@ -265,7 +264,8 @@ class Situation:
 
     def is_released(self, hold: Hold) -> bool:
         may_be = self.rule.spec.on_deadline == "Release" and hold.cause not in FAULTS
-        return may_be and hold.turn is not None and self.now >= self.overdue_at(hold)
+        is_due = hold.turn is not None and self.now >= self.overdue_at(hold)
+        return may_be and is_due and not hold.evidence.test_has_failed
 
     def released(self, hold: Hold) -> Open:
         return Open(evidence.ignored(self._node, hold.evidence.stale, hold.evidence.first_taints))

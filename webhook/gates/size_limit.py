@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from webhook.objects.record import Record
-from webhook.objects.states import FAULTS, Evidence, GateState, Held, Open, Owed
+from webhook.objects.states import FAULTS, TEST, GateState, Held, Open, Owed
 from webhook.objects.stored_record import REQUESTED, WAIVED_AT_BIRTH, write_record
 
 _ROOMY = 64 * 1024
@@ -19,7 +19,7 @@ def fitted(record: Record, marks: dict[str, str]) -> tuple[Record, dict[str, str
     # A mark counts by its key. The timeline and the messages decide nothing.
     marks = dict.fromkeys(marks, "{}")
     troubles = {gate: replace(t, refusal="") for gate, t in record.troubles.items() if t.put_back}
-    record = replace(record, troubles=troubles, turns={})
+    record = replace(record, troubles=troubles, turns={}, repassed={})
     if _size(record, marks) > _LIMIT:
         # Each gate is then named once. Its state is all that must not be lost.
         gates = {gate: _bare(state) for gate, state in record.gates.items()}
@@ -33,7 +33,8 @@ def _bare(state: GateState) -> GateState:
         case Owed(hold, failure=None) if hold.cause not in FAULTS:
             return WAIVED_AT_BIRTH if hold.joining else REQUESTED
         case Owed(hold) | Held(hold):
-            known = Evidence(met_since=hold.evidence.met_since, check=hold.evidence.check)
+            known = replace(hold.evidence, stale=frozendict(), stale_since=None, first_taints=None)
+            known = replace(known, faults=(TEST,) * known.test_has_failed)
             return replace(
                 state, hold=replace(hold, turn=hold.since, adopted=False, evidence=known)
             )

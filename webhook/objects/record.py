@@ -55,6 +55,8 @@ class Record(Struct, frozen=True, gc=False):
     """The boot in which we last saw the node, if a rule rechecks it after a reboot."""
     ready_since: int = 0
     """When it last turned Ready in that boot, if such a rule has conditions."""
+    repassed: dict[Gate, int] = {}
+    """When a hold other than the first last ended with a pass."""
     inherited: bool = False
     """An older release wrote it, which kept neither every pass nor the machine's latest ID."""
 

@@ -23,6 +23,10 @@ class HoldCause(StrEnum):
 FAULTS = (HoldCause.FAILURE, HoldCause.SILENCE)
 
 
+TEST = "(test)"
+"""The name under which a test reports a fault."""
+
+
 class Evidence(Struct, frozen=True, gc=False):
     """What a hold has learnt of the signals. `gates.evidence` keeps it current."""
 
@@ -36,6 +40,11 @@ class Evidence(Struct, frozen=True, gc=False):
     met_since: int | None = None
     check: int = 0
     """For a rule with a test, when this check was called for. Each check has a Job of its own."""
+
+    @property
+    def test_has_failed(self) -> bool:
+        """At any attempt during this hold, which then only a pass can end."""
+        return TEST in self.faults
 
 
 class Hold(Struct, frozen=True, gc=False):

@@ -77,6 +77,7 @@ class _Record(Struct, omit_defaults=True, rename="camel", gc=False):
     debts: dict[Gate, _Hold] = {}
     signatures: list[str] = []
     ready_since: _Time = 0
+    repassed: dict[Gate, _Time] = {}
     format: int = 0
 
 
@@ -120,6 +121,7 @@ def read_record(text: str) -> Record:
         stored.machine,
         stored.boot,
         stored.ready_since,
+        stored.repassed,
     )
     inherited = stored.format < FORMAT_VERSION and record != NO_RECORD
     return replace(record, inherited=True) if inherited else record
@@ -138,6 +140,7 @@ def write_record(record: Record) -> str | None:
         turns=record.turns,
         signatures=list(record.passed.values()) if any(record.passed.values()) else [],
         ready_since=record.ready_since,
+        repassed=record.repassed,
         format=0 if record.inherited else FORMAT_VERSION,
     )
     return msgspec.json.encode(stored).decode()

@@ -1,6 +1,6 @@
 """Admission without a cluster: what would become of some manifests, applied to an empty one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from operator import getitem
@@ -10,7 +10,7 @@ import msgspec
 
 from webhook.agents.toleration_policy import Workload, review_workload
 from webhook.messages.fault import Fault, Outcome
-from webhook.messages.wording import quoted
+from webhook.messages.wording import did_you_mean, quoted
 from webhook.objects import names, syntax
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import Toleration
@@ -65,6 +65,7 @@ class Bundle:
         self.drawable = self.graph
         self.listed: dict[Place, DaemonSet] = {}
         """The DaemonSets that admitted rules list."""
+        self._templates: set[str] = set()
         ours, workloads = [], []
         for document in documents:
             self.count += 1
@@ -73,6 +74,9 @@ class Bundle:
                 ours.append(document)
             elif (document.content["apiVersion"], document.kind) in POD_SPEC_PATHS:
                 workloads.append(read_workload(document, namespace))
+            elif document.kind == "PodTemplate":
+                within = dig(document.content, "metadata", "namespace") or namespace
+                self._templates.add(f"{within}/{document.name}")
         self.daemon_sets = {
             each.key: each.daemon_set
             for each in workloads
@@ -162,11 +166,18 @@ class Bundle:
             outcome = validation.validate_rule(rule, admitted, after, self.policy)
             if not outcome.faults:
                 admitted = after
-                warnings = rule_warnings(rule, whole, whole, daemon_sets)
+                warnings = (*rule_warnings(rule, whole, whole, daemon_sets), *self._misspelt(rule))
                 outcome = outcome._replace(warnings=(*outcome.warnings, *warnings))
             own = (each for each in outcome.faults if not _echoes(each, rule, violations))
             self._note(place, outcome._replace(faults=tuple(own)))
         self.graph = resolved(admitted, daemon_sets)
+
+    def _misspelt(self, rule: Rule) -> Iterator[str]:
+        """A template that is not in the files may well be in the cluster."""
+        key = rule.test.test.key
+        is_absent = rule.test.used and key not in self._templates
+        if is_absent and (advice := did_you_mean(key, self._templates)):
+            yield f"rule {quoted(rule.name)}: PodTemplate {key} is not in these files. {advice}"
 
     def _admit_workload(self, read: ReadWorkload) -> None:
         if read.key in self.daemon_sets:

@@ -14,7 +14,7 @@ _INSTALL_ORDER = (
     ("PriorityClass", "RuntimeClass", "StorageClass", "IngressClass", "CSIDriver"),
     ("NetworkPolicy", "ResourceQuota", "LimitRange", "PodDisruptionBudget"),
     ("ServiceAccount",),
-    ("Secret", "ConfigMap", "PersistentVolume"),
+    ("Secret", "ConfigMap", "PodTemplate", "PersistentVolume"),
     ("PersistentVolumeClaim",),
     ("ClusterRole", "Role"),
     ("ClusterRoleBinding", "RoleBinding"),

@@ -1,12 +1,14 @@
 """Asking the leader to close a gate again on some nodes, and calling that off."""
 
+import math
 from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from webhook.cluster.client import Client
+from webhook.gates.transitions import untested
 from webhook.objects.node import Node
-from webhook.objects.states import Held, HoldCause, Open, Owed
+from webhook.objects.states import Failed, Held, HoldCause, Open, Owed, failure_of
 from webhook.objects.stored_record import REQUESTED
 from webhook.operations.writes import node_change, run_all
 from webhook.rules.graph import Graph
@@ -17,19 +19,35 @@ type Change = Callable[[Graph, Rule, Node], Node]
 
 
 def requested(graph: Graph, rule: Rule, node: Node) -> Node:
-    """Only a node that is through the gate, and that `rule` itself governs there."""
+    """Only a node that is through the gate or Failed, and that `rule` itself governs there."""
     governor, state = graph.governor(rule.gate, node.labels), node.record.state(rule.gate)
-    if governor is None or governor.name != rule.name or rule.spec.suspend:
+    if governor is None or governor.name != rule.name or rule.spec.suspend or node.exempt:
         return node
-    if node.exempt or node.unopened or isinstance(state, Held):
+    if isinstance(state, Failed):
+        state = untested(state.hold, graph.now)
+    elif node.unopened or isinstance(state, Held):
         return node
-    debt = replace(state, must_close=True) if isinstance(state, Owed) else REQUESTED
-    return replace(node, record=replace(node.record, gates=node.record.gates | {rule.gate: debt}))
+    else:
+        state = (
+            replace(state, must_close=True, failure=None) if isinstance(state, Owed) else REQUESTED
+        )
+    return replace(node, record=replace(node.record, gates=node.record.gates | {rule.gate: state}))
+
+
+def last_verdict(rule: Rule, node: Node) -> float:
+    """A failure never grows old, or a flaky machine would be tested until it passed."""
+    record, gate = node.record, rule.gate
+    if failure_of(record.state(gate)):
+        return math.inf
+    joined = record.turns[gate][1] if gate in record.turns and gate in record.passed else -math.inf
+    return record.repassed.get(gate, joined)
 
 
 def cancelled(graph: Graph, rule: Rule, node: Node) -> Node:
-    """The taint goes in the same write, or the leader would adopt it."""
+    """The taint goes in the same write, or the leader would adopt it. A failure stands."""
     state, gates = node.record.state(rule.gate), dict(node.record.gates)
+    if isinstance(state, Owed | Held) and state.hold.evidence.test_has_failed:
+        return node
     if isinstance(state, Owed | Held) and state.hold.cause is HoldCause.RECHECK:
         del gates[rule.gate]
         has_passed = rule.gate in node.record.passed or rule.is_marked_on(node)

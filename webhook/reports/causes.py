@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from webhook.fleet.snapshot import Snapshot
+from webhook.fleet.soundness import JOB_REFUSED, NO_TEST_RIGHTS
 from webhook.gates.evaluate import unmet_since
 from webhook.gates.evidence import KUBELET_SECONDS
 from webhook.gates.verdict import Reason, State, Verdict, Verdicts
@@ -12,11 +14,11 @@ from webhook.messages.wording import duration, listing
 from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.record import contested_cause
-from webhook.objects.states import HoldCause
+from webhook.objects.states import HoldCause, failure_of
 from webhook.objects.wire import Wire, timestamp
 from webhook.rules import validation
 from webhook.rules.graph import Graph
-from webhook.signals.signal import Observations
+from webhook.signals.signal import Observations, Progress
 
 _DEBTS = {
     HoldCause.JOINING: "has never passed, and is held again as soon as it may be",
@@ -30,12 +32,16 @@ class Place(Wire, frozen=True, omit_defaults=False):
 
 
 class EvaluatedNode(NamedTuple):
-    graph: Graph
+    known: Snapshot
     node: Node
     verdicts: Verdicts
     seen: Observations
     in_the_way: Mapping[str, Sequence[Place]] = {}
     """For each rule that waits for a place in a budget, the nodes that have the places."""
+
+    @property
+    def graph(self) -> Graph:
+        return self.known.graph
 
 
 def causes(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
@@ -87,8 +93,9 @@ def causes(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
             for name in verdict.hold.evidence.stale:
                 yield Cause(
                     f"the last report of {name} is from before this check began",
-                    "Wait. A condition must be reported again. A pod or a CSI driver counts once "
-                    f"the node has been Ready for {KUBELET_SECONDS} s.",
+                    "Its reporter must write it again, with a new lastHeartbeatTime."
+                    if any(each.type == name for each in rule.conditions.conditions)
+                    else f"Wait. It counts once the node has been Ready for {KUBELET_SECONDS} s.",
                 )
             for name in sorted({*verdict.reading.assumed} & {*verdict.hold.evidence.faults}):
                 yield Cause(
@@ -100,9 +107,36 @@ def causes(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
                 "left in service, as the taint would evict a listed DaemonSet",
                 "Give each listed DaemonSet its rule's status.tolerations.",
             )
-    if verdict.state in (State.ACTIVE, State.DEFERRED) or verdict.reason is Reason.RELEASED:
+    yield from _of_a_test(evaluated, verdict)
+    # What runs on the go signal has no pod until the gate has closed, and that is no fault.
+    is_deferred = verdict.state is State.DEFERRED and not rule.tests_on_go_signal
+    if verdict.state is State.ACTIVE or is_deferred or verdict.reason is Reason.RELEASED:
         for signal in rule.signals:
             yield from signal.causes(evaluated.node, evaluated.seen)
+
+
+def _of_a_test(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
+    known, node, _, seen, _ = evaluated
+    rule, hold, reading = verdict.checked_by, verdict.hold, verdict.reading
+    key = rule.test.job_key(rule.name, node, hold.evidence.check) if hold else ""
+    recheck = f"kubectl readiness recheck {rule.name} --node {node.name}"
+    if failure := failure_of(verdict.gate_state):
+        ending = f"exited with code {failure.exit_code}" if failure.exit_code else failure.message
+        yield Cause(str(failure), f"Mend the node, then: {recheck}", f"the test {ending}")
+        if rule.test.run(key, seen)[0]:
+            namespace, _, job = key.partition("/")
+            yield Cause(f"for its log: kubectl -n {namespace} logs job/{job}")
+    elif verdict.reason is Reason.UNMET and reading:
+        if reading.no_room and (work := known.work.get(node.name)):
+            yield Cause(
+                f"its test finds no room beside {listing(work)}",
+                f"Wait for them, or call it off: {recheck} --cancel",
+            )
+        found = NO_TEST_RIGHTS.of(known, rule) or JOB_REFUSED.of(known, rule)
+        if found and reading.progress is not Progress.RUNNING:
+            yield Cause(found.message, "Mend that. It is the rule's fault, and not the node's.")
+        elif reading.progress:
+            yield from rule.test.job_causes(key, seen)
 
 
 def places(nodes: Mapping[str, Node], holders: Iterable[str]) -> list[Place]:

@@ -66,9 +66,9 @@ def explanation(
     """`snapshot` need have only this node. Without the `fleet`, no budget has room."""
     graph, seen = snapshot.graph, snapshot.observe(snapshot.graph.now)
     if fleet:
-        evaluated = _within(fleet, graph, node, seen)
+        evaluated = _within(fleet, snapshot, node, seen)
     else:
-        evaluated = EvaluatedNode(graph, node, evaluate(graph, node, seen, no_room), seen)
+        evaluated = EvaluatedNode(snapshot, node, evaluate(graph, node, seen, no_room), seen)
     verdicts = evaluated.verdicts
     ordered = sorted(verdicts.values(), key=lambda each: (graph.depth(each.rule), each.rule.name))
     rows = [
@@ -99,8 +99,8 @@ def explanation(
     )
 
 
-def _within(fleet: Snapshot, graph: Graph, node: Node, seen: Observations) -> EvaluatedNode:
-    counts = FleetCounts.of(fleet, seen.now)
+def _within(fleet: Snapshot, snapshot: Snapshot, node: Node, seen: Observations) -> EvaluatedNode:
+    graph, counts = snapshot.graph, FleetCounts.of(fleet, seen.now)
     # A NoExecute gate that would evict an agent on some other node cannot close here either.
     seen = replace(seen, unsafe_gates=fleet.at_risk)
     verdicts = counts.assess(graph, node, seen, graph.gates)
@@ -109,7 +109,7 @@ def _within(fleet: Snapshot, graph: Graph, node: Node, seen: Observations) -> Ev
         each.rule.name: places(nodes, counts.budgets.in_the_way(graph, each.rule.name, node.name))
         for each in verdicts.values()
     }
-    return EvaluatedNode(graph, node, verdicts, seen, in_the_way)
+    return EvaluatedNode(snapshot, node, verdicts, seen, in_the_way)
 
 
 def _parent(graph: Graph, verdict: Verdict, verdicts: Verdicts) -> str | None:

@@ -69,7 +69,7 @@ def fleet_report(
         # Count the taints that the node has, not those it should have: the server may be down.
         gates = node.taints.keys() & (verdicts.keys() | node.record.held.keys())
         if gates or policy.holds(graph, node):
-            roots = root_causes(EvaluatedNode(graph, node, verdicts, seen), policy)
+            roots = root_causes(EvaluatedNode(snapshot, node, verdicts, seen), policy)
             held.append((_held_node(node, verdicts, now), roots[0] if roots else _ABOUT_TO_OPEN))
     held.sort(key=lambda each: (-each[0].held_seconds, each[0].name))
     rules = [
@@ -83,9 +83,8 @@ def fleet_report(
         )
         for rule in by_depth(graph)
     ]
-    healthy = all(row.ready and not row.nodes["overdue"] for row in rules) and all(
-        check.healthy is not False for check in checks
-    )
+    is_stuck = any(not row.ready or row.nodes["overdue"] or row.nodes["failed"] for row in rules)
+    healthy = not is_stuck and all(check.healthy is not False for check in checks)
     longest = [node for node, _ in held[:_NODES_SHOWN]]
     return FleetReport(
         healthy, rules, len(snapshot.nodes), len(held), longest, _grouped(held), checks
@@ -94,7 +93,7 @@ def fleet_report(
 
 def _held_node(node: Node, verdicts: Verdicts, now: float) -> HeldNode:
     holding = [each for each in verdicts.values() if each.hold]
-    at = [each for each in holding if each.state is State.ACTIVE] or holding[:1]
+    at = [each for each in holding if each.state is not State.WAITING] or holding[:1]
     seconds = max((each.held_seconds(now) or 0 for each in holding), default=0)
     overdue = any(each.overdue for each in holding)
     return HeldNode(node.name, seconds, overdue, [each.rule.name for each in at])

@@ -14,7 +14,7 @@ from webhook.reports.causes import EvaluatedNode, causes, taint_troubles
 
 
 def root_causes(evaluated: EvaluatedNode, policy: backstop.Policy) -> list[Cause]:
-    graph, node, verdicts, seen, _ = evaluated
+    graph, (_, node, verdicts, seen, _) = evaluated.graph, evaluated
     wanted = plan.reconciled(graph, node, verdicts, seen.now)
     roots = [cause] if (cause := policy.holds(graph, node)) else []
     roots += taint_troubles(node, seen.now)
@@ -39,7 +39,7 @@ def root_causes(evaluated: EvaluatedNode, policy: backstop.Policy) -> list[Cause
 
 def kept_off(evaluated: EvaluatedNode, unbound: Iterable[PodDocument]) -> Iterator[Cause]:
     """Unlisted pods that our taints keep off the node, which an unready agent may wait for."""
-    graph, node, verdicts, seen, _ = evaluated
+    graph, (_, node, verdicts, seen, _) = evaluated.graph, evaluated
     active = (each.rule for each in verdicts.values() if each.state is State.ACTIVE)
     namespaces = {
         listed.namespace

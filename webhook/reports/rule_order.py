@@ -66,6 +66,7 @@ def _notes(graph: Graph, rule: Rule) -> list[str]:
         f"stable for {rule.spec.stable_seconds}s": rule.spec.stable_seconds > 0,
         "rechecked on recovery": RECOVERY in rule.rechecks,
         "released at its deadline": rule.spec.on_deadline == "Release",
+        "replaces new nodes that fail": rule.spec.on_failure == "Replace",
         "suspended": rule.spec.suspend,
         "dry run": rule.spec.dry_run,
         "expired": rule.expires <= graph.now,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from webhook.objects.node import Node
-from webhook.objects.states import Held, Owed
+from webhook.objects.states import Failed, Held, Owed
 from webhook.objects.taints import Gate
 from webhook.objects.wire import Wire
 from webhook.rules.graph import Graph
@@ -30,6 +30,8 @@ class NodeTimeline(Wire, frozen=True, omit_defaults=False):
     """Whether it has passed every gate that it joined."""
     not_passed: list[str]
     """The rules whose gate a waiver or a deadline has opened, and that it has not passed since."""
+    failed: list[str]
+    """The rules whose test it has failed while joining."""
     turns: list[Turn]
 
 
@@ -59,6 +61,7 @@ class FleetTimeline(Wire, frozen=True, omit_defaults=False):
     joining: int
     not_passed: int
     """Those that a waiver or a deadline let through a gate."""
+    failed: int
     seconds: Spread | None
     gates: list[GateTimes]
     critical_path: list[str]
@@ -70,11 +73,12 @@ def node_timeline(graph: Graph, node: Node) -> NodeTimeline:
     age = max(0, int(graph.now) - born)
     rules = {step.rule.gate: step.checked_by for step in graph.governing(node.labels)}
     spans: dict[Gate, tuple[int | None, int | None]] = {}
-    not_passed = []
+    not_passed, failed = [], []
     for gate, rule in rules.items():
         state, times = node.record.state(gate), node.record.turns.get(gate)
         if isinstance(state, Held) and state.hold.joining:
             spans[gate] = (state.hold.turn and max(0, state.hold.turn - born), None)
+            failed += [rule.name] if isinstance(state, Failed) else []
             continue
         if times:
             spans[gate] = (max(0, times[0] - born), max(0, times[1] - born))
@@ -97,7 +101,7 @@ def node_timeline(graph: Graph, node: Node) -> NodeTimeline:
     )
     through = all(each.ended is not None for each in turns)
     seconds = max(ends.values(), default=0) if through else age
-    return NodeTimeline(node.name, seconds, through and not not_passed, not_passed, turns)
+    return NodeTimeline(node.name, seconds, through and not not_passed, not_passed, failed, turns)
 
 
 def _critical_path(graph: Graph, rules: Mapping[Gate, Rule], ends: Mapping[Gate, int]) -> set[Gate]:
@@ -114,7 +118,8 @@ def _critical_path(graph: Graph, rules: Mapping[Gate, Rule], ends: Mapping[Gate,
 def fleet_timeline(graph: Graph, nodes: Iterable[Node]) -> FleetTimeline:
     found = (node_timeline(graph, node) for node in nodes)
     timelines = [each for each in found if each.turns or each.not_passed]
-    not_passed = sum(bool(each.not_passed) for each in timelines)
+    failed = sum(bool(each.failed) for each in timelines)
+    not_passed = sum(bool(each.not_passed and not each.failed) for each in timelines)
     finished = [each for each in timelines if each.finished]
     by_rule: dict[str, list[Turn]] = {}
     for turn in (turn for each in finished for turn in each.turns):
@@ -133,8 +138,9 @@ def fleet_timeline(graph: Graph, nodes: Iterable[Node]) -> FleetTimeline:
     paths = Counter(tuple(turn.rule for turn in each.turns if turn.critical) for each in finished)
     return FleetTimeline(
         len(finished),
-        len(timelines) - len(finished) - not_passed,
+        len(timelines) - len(finished) - not_passed - failed,
         not_passed,
+        failed,
         Spread.of(each.seconds for each in finished) if finished else None,
         gates,
         list(paths.most_common(1)[0][0]) if paths else [],

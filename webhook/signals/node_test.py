@@ -1,7 +1,7 @@
 """`test`: a pod from this template has run on the node, and exited with 0."""
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import ClassVar
 
 from msgspec.structs import replace
@@ -11,11 +11,11 @@ from webhook.messages.wording import did_you_mean, duration, quoted
 from webhook.objects import syntax
 from webhook.objects.jobs import Attempt, Job, Template, digest
 from webhook.objects.node import Node
-from webhook.objects.states import Failure
+from webhook.objects.states import TEST, Failure
 from webhook.objects.wire import Wire
 from webhook.signals.signal import SILENCE, Observations, Progress, Reading, RuleFacts, Signal
 
-FAILED = Reading(False, ("test",))
+FAILED = Reading(False, (TEST,))
 
 
 class Settings(Wire, frozen=True):
@@ -87,21 +87,19 @@ class NodeTest(Signal, frozen=True):
         hangs_at = min(
             (e.running_since + deadline for e in attempts if e.running_since), default=math.inf
         )
-        if job and (len(failed) >= self.test.attempts or seen.now >= hangs_at):
-            failure = Failure(
-                None, f"still ran after {duration(deadline)}", job.template, node.boot_id
-            )
-            if len(failed) >= self.test.attempts:
-                failure = replace(
-                    failure, exit_code=failed[-1].exit_code, message=failed[-1].message
-                )
-            return replace(FAILED, failure=failure)
+        if job and len(failed) >= self.test.attempts:
+            ending = failed[-1].exit_code, failed[-1].message
+            return replace(FAILED, failure=Failure(*ending, job.template, node.boot_id))
+        if job and seen.now >= hangs_at:
+            ending = None, f"still ran after {duration(deadline)}"
+            return replace(FAILED, failure=Failure(*ending, job.template, node.boot_id))
+        reports = (*others.reports, TEST) if failed else others.reports
         if hangs_at < math.inf:
-            return Reading(False, changes_at=hangs_at, progress=Progress.RUNNING)
+            return Reading(False, reports, changes_at=hangs_at, progress=Progress.RUNNING)
         if not others.met:
-            return others
+            return replace(others, reports=reports)
         no_room = any(each.unschedulable for each in attempts)
-        return Reading(False, changes_at=others.changes_at, progress=Progress.DUE, no_room=no_room)
+        return replace(others, met=False, reports=reports, progress=Progress.DUE, no_room=no_room)
 
     def causes(self, node: Node, seen: Observations) -> Iterator[Cause]:
         if (known := seen.tests.get(self.test.namespace)) and not self.template(seen):
@@ -110,6 +108,9 @@ class NodeTest(Signal, frozen=True):
                 did_you_mean(self.test.pod_template, others) or "Create it, or correct the rule."
             )
             yield Cause(f"PodTemplate {self.test.key} does not exist", advice)
+
+    def doubts(self, nodes: Sequence[Node], seen: Observations) -> Iterator[Cause]:
+        return self.causes(Node(""), seen)
 
     def job_causes(self, key: str, seen: Observations) -> Iterator[Cause]:
         """How the test stands, while it has no verdict."""
