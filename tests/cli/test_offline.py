@@ -7,7 +7,14 @@ import sys
 import pytest
 import yaml
 
-from tests.builders import bootstrap_doc, daemon_set_doc, rule_doc, toleration
+from tests.builders import (
+    bootstrap_doc,
+    burn_in_doc,
+    daemon_set_doc,
+    rule_doc,
+    template_doc,
+    toleration,
+)
 from webhook import MANIFESTS
 
 EXAMPLE = MANIFESTS / "examples" / "gpu-node"
@@ -41,6 +48,18 @@ def test_all_the_examples_pass_together(run):
 @pytest.mark.parametrize("output", ["text", "mermaid", "dot", "json"])
 def test_graph(run, golden, output):
     golden(f"graph.{output}", run("graph", "-f", EXAMPLE, "-o", output).stdout)
+
+
+def test_check_doubts_a_template_only_if_the_files_hold_a_namesake(run):
+    def findings(*documents):
+        result = run("check", "-f", "-", "-o", "json", stdin=stream(*documents))
+        return [each["message"] for each in json.loads(result.stdout)["findings"]]
+
+    assert findings(burn_in_doc("a")) == findings(burn_in_doc("a"), template_doc()) == []
+    (warning,) = findings(burn_in_doc("a"), template_doc("burnin"))
+    assert warning.endswith('Did you mean "tests/burnin"?')
+    (fault,) = findings(rule_doc("a", test=burn_in_doc("a")["spec"]["test"]))
+    assert "bootstrap-only" in fault
 
 
 def test_render(run, golden):

@@ -8,6 +8,7 @@ from tests.scrape import samples, total
 from webhook.cluster import paths
 from webhook.cluster.client import METADATA_LIST, Page
 from webhook.cluster.watch import PartialMetadata
+from webhook.objects.names import TEST_LABEL
 
 _CONFIGURATION = (paths.RULES, paths.POLICIES, paths.DAEMON_SETS)
 FOLLOWED = (paths.NODES, *_CONFIGURATION)
@@ -48,7 +49,7 @@ def _caches(owner, text):
     return [
         (owner, each, version, counts.get(each))
         for each, version in _gauge(text, "cache_resource_version", "collection").items()
-        if (path := each.partition("?")[0]) in FOLLOWED or path.endswith("/pods")
+        if (path := each.partition("?")[0]) in FOLLOWED or path.endswith(("/pods", "/jobs"))
     ]
 
 
@@ -84,7 +85,7 @@ async def _is_current(client, collection, version, count):
     """A cache that has reached the newest object can only have missed deletions, so we count."""
     stored = await _stored(client, collection)
     newest = _newest(stored)
-    if "/namespaces/" in collection:
+    if "/namespaces/" in collection and TEST_LABEL not in collection:
         # The pod cache keeps only the pods of DaemonSets.
         stored = [each for each in stored if any(map(_is_daemon_set, each.owner_references))]
     return version >= newest and count == len(stored)

@@ -8,7 +8,18 @@ from hypothesis import strategies as st
 
 from tests.builders import NOW, gate
 from webhook.objects.record import Record
-from webhook.objects.states import OPEN, Evidence, Grace, Held, Hold, HoldCause, Open, Owed
+from webhook.objects.states import (
+    OPEN,
+    Evidence,
+    Failed,
+    Failure,
+    Grace,
+    Held,
+    Hold,
+    HoldCause,
+    Open,
+    Owed,
+)
 from webhook.objects.stored_record import REQUESTED, WAIVED_AT_BIRTH, read_record, write_record
 
 A, UPSTREAM = gate("a"), gate("up")
@@ -29,12 +40,17 @@ holds = st.builds(
         st.sampled_from([(), ("x",)]),
         st.sampled_from([None, (), ("dedicated:NoSchedule",)]),
         st.none() | times,
+        st.just(0) | times,
     ),
+)
+failures = st.builds(
+    Failure, st.none() | st.just(1), st.sampled_from(["", '"boot":"x"']), boot=st.just("1")
 )
 states = st.one_of(
     st.builds(Open, stale),
     st.builds(Grace, times, st.booleans()),
-    st.builds(Owed, holds, st.booleans()),
+    st.builds(Owed, holds, st.booleans(), st.none() | failures),
+    st.builds(Failed, holds, failures),
     st.builds(Held, holds),
     st.sampled_from([REQUESTED, WAIVED_AT_BIRTH]),
 )
@@ -42,7 +58,9 @@ states = st.one_of(
 
 @given(states, st.sampled_from([{}, {A: "1f"}, {UPSTREAM: "", A: "1f"}]), st.booleans())
 def test_a_record_reads_back_as_it_was_written(state, passed, inherited):
-    record = Record({A: state, gate("seen"): OPEN}, passed, boot="1", inherited=inherited)
+    record = Record(
+        {A: state, gate("seen"): OPEN}, passed, boot="1", repassed={A: NOW}, inherited=inherited
+    )
     text = write_record(record)
     assert read_record(text) == record
     # The backstop looks for these two.
