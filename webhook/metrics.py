@@ -19,6 +19,12 @@ _SLOW = (1, 5, 10, 30, 60, 120, 300, 600, 1200)
 
 nodes = Gauge(f"{_NS}_nodes", "Nodes that a rule governs, by state.", ["rule", "state"])
 overdue = Gauge(f"{_NS}_overdue_nodes", "Nodes held past a rule's deadline.", _RULE)
+out_of_service = Gauge(f"{_NS}_out_of_service_nodes", "Working nodes held for a fault.", _RULE)
+dead_in_budget = Gauge(
+    f"{_NS}_dead_nodes_in_budget", "NotReady nodes with a place that the rule waits for.", _RULE
+)
+held_seconds = Counter(f"{_NS}_held_node_seconds", "Time held, with each node counted once.")
+hold_outcomes = Counter(f"{_NS}_hold_outcomes", "Holds, by how they ended.", ["rule", "outcome"])
 rule_ready = Gauge(f"{_NS}_rule_ready", "1 if the rule is sound, else 0.", _RULE)
 release = Histogram(f"{_NS}_release_seconds", "Time from hold to release.", _RULE, buckets=_SLOW)
 gate_time = Histogram(
@@ -44,6 +50,8 @@ cache_objects = Gauge(f"{_NS}_cache_objects", "Objects in a cache.", ["collectio
 cache_version = Gauge(
     f"{_NS}_cache_resource_version", "How far a cache has read. 0 while it lists.", ["collection"]
 )
+replacements_left = Gauge(f"{_NS}_replacements_left", "What is left of a rule's allowance.", _RULE)
+replacements = Counter(f"{_NS}_replacements", "Nodes that we asked to have replaced.", _RULE)
 
 rules_total = Gauge(f"{_NS}_rules_total", "Rules stored.")
 rule_nodes = Gauge(f"{_NS}_rule_nodes", "Nodes held or released.", ["rule", "state"])
@@ -75,8 +83,20 @@ last_reconciliation = Gauge(
 )
 Gauge(f"{_NS}_build_info", "The running version.", ["version"]).labels(version(APP)).set(1)
 
-_RULE_GAUGES = (nodes, overdue, rule_ready, rule_nodes, nodes_by_state, last_reconciliation)
+_RULE_GAUGES = (
+    nodes,
+    overdue,
+    out_of_service,
+    dead_in_budget,
+    rule_ready,
+    replacements_left,
+    rule_nodes,
+    nodes_by_state,
+    last_reconciliation,
+)
 _RULE_TOTALS = (
+    hold_outcomes,
+    replacements,
     release,
     gate_time,
     taint_operations,

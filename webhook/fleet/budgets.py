@@ -88,6 +88,8 @@ class Budgets:
         self._counts: Counter[Key] = Counter()
         self._nodes: dict[str, _Standing] = {}
         self._waiting: defaultdict[Claim, set[str]] = defaultdict(set)
+        self._dead: set[str] = set()
+        """The held nodes that are NotReady."""
 
     def asker(self, graph: Graph, node: Node, grants: Container[Gate]) -> HasRoom:
         """For one evaluation of `node`. Only at the `grants` are the counts whole."""
@@ -127,10 +129,12 @@ class Budgets:
                     _claim(each.rule, each.silent, node, rules | {gate: each.rule}, holds)
                 )
         self._set(node.name, _shared(_Standing(keys, tuple(claims))))
+        (self._dead.add if holds and node.not_ready else self._dead.discard)(node.name)
 
     def forget(self, node: str) -> None:
         self._set(node, _Standing())
         self._nodes.pop(node, None)
+        self._dead.discard(node)
 
     def next_in_line(self, graph: Graph, grants: Container[Gate]) -> Iterator[str]:
         """The nodes that wait for a place, while one is free. Count each again before the next."""
@@ -162,6 +166,18 @@ class Budgets:
         full = {_limit_reached(graph, each, self._counts) for each in claims}
         nodes = self._nodes.items() if full else ()
         return sorted(name for name, each in nodes if not full.isdisjoint(each.keys))
+
+    def dead_in_the_way(self, graph: Graph) -> dict[str, int]:
+        """For each rule that waits, how many of the nodes `in_the_way` are NotReady."""
+        full: defaultdict[str, set[Key | None]] = defaultdict(set)
+        for claim in self._waiting if self._dead else ():
+            if claim.rule in graph.in_force:
+                full[claim.rule].add(_limit_reached(graph, claim, self._counts))
+        dead = Counter(self._nodes[name].keys for name in self._dead)
+        return {
+            rule: sum(count for keys, count in dead.items() if not limits.isdisjoint(keys))
+            for rule, limits in full.items()
+        }
 
     def _may_grant(self, graph: Graph, claim: Claim, grants: Container[Gate]) -> bool:
         rules = [graph.in_force.get(name) for name in (claim.rule, *claim.protectors)]

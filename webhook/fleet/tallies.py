@@ -7,7 +7,8 @@ from functools import lru_cache
 from webhook.gates.plan import gates_on
 from webhook.gates.verdict import Reason, Verdict, Verdicts
 from webhook.objects.node import Node
-from webhook.objects.states import Held, Owed
+from webhook.objects.states import FAULTS, Held, Owed
+from webhook.objects.taints import repels
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 
@@ -20,6 +21,7 @@ class Tally(StrEnum):
 
     OVERDUE = "overdue"
     IN_GRACE = "in its grace period"
+    TAKEN_OUT = "taken out of service for a fault"
     AFFECTED = "selected by a dry run"
     RISKY = "lacks a condition of a dry run"
     TO_HOLD = "to hold"
@@ -34,7 +36,9 @@ def tallies(
     graph: Graph, node: Node, verdicts: Verdicts, trials: dict[str, Verdict | None]
 ) -> Tallies:
     found = {
-        each.rule.name: _at_gate(each.state, each.overdue, each.reason is Reason.GRACE_PERIOD)
+        each.rule.name: _at_gate(
+            each.state, each.overdue, each.reason is Reason.GRACE_PERIOD, _is_taken_out(each)
+        )
         for each in verdicts.values()
     }
     for name, rule in graph.leaving.items():
@@ -46,8 +50,21 @@ def tallies(
 
 
 @lru_cache
-def _at_gate(state: str, overdue: bool, in_grace: bool) -> tuple[str, ...]:
-    return (state, *[Tally.OVERDUE] * overdue, *[Tally.IN_GRACE] * in_grace)
+def _at_gate(state: str, overdue: bool, in_grace: bool, out: bool) -> tuple[str, ...]:
+    return (
+        state,
+        *[Tally.OVERDUE] * overdue,
+        *[Tally.IN_GRACE] * in_grace,
+        *[Tally.TAKEN_OUT] * out,
+    )
+
+
+def _is_taken_out(verdict: Verdict) -> bool:
+    """A test that has yet to run is silent, but is no fault. If it fails, the node is Failed."""
+    state, rule = verdict.gate_state, verdict.rule
+    if not (isinstance(state, Held) and state.hold.cause in FAULTS):
+        return False
+    return (repels(rule.gate) or state.hold.cordon) and not rule.test.used
 
 
 def _on_trial(rule: Rule, node: Node, verdict: Verdict | None) -> Iterator[Tally]:

@@ -10,7 +10,7 @@ from webhook import metrics
 from webhook.fleet.planner import Decision
 from webhook.gates import plan
 from webhook.gates.verdict import State, Verdict, Verdicts
-from webhook.messages.wording import duration, listing
+from webhook.messages.wording import duration, listing, printable
 from webhook.metrics import timed_as
 from webhook.objects.node import Node
 from webhook.objects.record import NO_TROUBLE, contested_cause
@@ -66,7 +66,8 @@ class Recorder:
                 metrics.gate_time.labels(timed_as(rules[gate].name)).observe(own)
         for gate, state in new.record.gates.items():
             if isinstance(state, Failed) and state.failure != failure_of(old.record.state(gate)):
-                message = f"At {_described(gate, rules.get(gate))}, {state.failure}"
+                # The test wrote part of this, and Events are read in terminals.
+                message = printable(f"At {_described(gate, rules.get(gate))}, {state.failure}")
                 self._events.add(new, "TestFailed", message, "Warning")
         for gate in new.record.released - old.record.released:
             message = f"Lifted taint {_described(gate, rules.get(gate))} at its deadline, unmet"
