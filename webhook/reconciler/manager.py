@@ -11,6 +11,7 @@ from webhook.cluster.client import Client
 from webhook.reconciler.backstop import BackstopReconciler
 from webhook.reconciler.daemonsets import DaemonSetReconciler
 from webhook.reconciler.events import Events
+from webhook.reconciler.hold_metrics import HoldMetrics
 from webhook.reconciler.jobs import JobReconciler
 from webhook.reconciler.nodes import NodeReconciler
 from webhook.reconciler.pods import PodReconciler
@@ -33,6 +34,7 @@ async def reconcile(
     jobs = JobReconciler(client, caches, nodes.planner, leads, namespace)
     rules = RuleReconciler(client, caches, nodes, leads)
     backstop = BackstopReconciler(client, caches, leads)
+    holds = HoldMetrics(caches, nodes)
 
     async def until_calm() -> None:
         """Statuses and Events wait for a pause, so that they delay no release or registration."""
@@ -53,6 +55,8 @@ async def reconcile(
         (caches.policies.listeners, lambda old, new: nodes.sweep.request()),
         (caches.nodes.listeners, nodes.node_changed),
         (caches.nodes.listeners, pods.node_changed),
+        (caches.nodes.listeners, holds.node_changed),
+        (caches.rules.listeners, holds.rule_changed),
         (caches.daemon_sets.listeners, daemon_sets.daemon_set_changed),
         (caches.daemon_sets.listeners, rules.daemon_set_changed),
         (caches.node_objects.node_listeners, nodes.check),
@@ -85,6 +89,7 @@ async def reconcile(
                 pods.run(),
                 jobs.run(),
                 backstop.run(),
+                holds.run(),
                 rules.run(until_calm),
                 events.run(until_calm),
             ):
