@@ -18,6 +18,10 @@ FAILURES = 'node_readiness_write_failures_total{pod="a",kind="node"}'
 DEFERRED = 'node_readiness_nodes{pod="a",rule="cni",state="deferred"}'
 OVERDUE = 'node_readiness_overdue_nodes{pod="a",rule="cni"}'
 STALLED = 'node_readiness_pause_stalled{pod="a",daemonset="agents/cni"}'
+FAILED = 'node_readiness_nodes{pod="a",rule="cni",state="failed"}'
+OUT = 'node_readiness_out_of_service_nodes{pod="a",rule="cni"}'
+DEAD = 'node_readiness_dead_nodes_in_budget{pod="a",rule="cni"}'
+LEFT = 'node_readiness_replacements_left{pod="a",rule="cni"}'
 SOUND = 'node_readiness_rule_ready{pod="a",rule="cni"}'
 
 
@@ -30,8 +34,8 @@ HEALTHY = {
     of("node_readiness_leader"): "1x60",
     of("node_readiness_leader", "b"): "0x60",
     'node_readiness_nodes{pod="a",rule="cni",state="active"}': "3x60",
-    DEFERRED: "0x60",
-    OVERDUE: "0x60",
+    **dict.fromkeys((DEFERRED, OVERDUE, FAILED, OUT, DEAD), "0x60"),
+    LEFT: "3x60",
     SOUND: "1x60",
     STALLED: "0x60",
     **{of(MISSED, pod): "0x60" for pod in "ab"},
@@ -39,11 +43,28 @@ HEALTHY = {
     **{of(EXPIRY, pod): f"{90 * DAY}x60" for pod in "ab"},
 }
 
-# The alert, its labels, and how the hour differs from a healthy one. Each fires at minute 40.
+# The alerts, their labels, and how the hour differs from a healthy one. Each fires at minute 40.
 FIRING = {
     "nobody leads": ("NoLeader", {}, {of("node_readiness_leader"): "1x30 0x29"}),
     "no replica is scraped": ("NoLeader", {}, dict.fromkeys(HEALTHY, "_x60")),
     "nodes are overdue": ("NodesOverdue", {"rule": "cni"}, {OVERDUE: "0x30 2x29"}),
+    "a node is taken out": ("NodesOutOfService", {"rule": "cni"}, {OUT: "0x38 1x21"}),
+    "a node has failed": ("NodesFailed", {"rule": "cni"}, {FAILED: "0x37 1x22"}),
+    "a failed node cannot be replaced": (
+        "NodesFailed NoReplacementsLeft",
+        {"rule": "cni"},
+        {FAILED: "0x30 1x29", LEFT: "0x60"},
+    ),
+    "an overdue node cannot be replaced": (
+        "NodesOverdue NoReplacementsLeft",
+        {"rule": "cni"},
+        {OVERDUE: "0x30 1x29", LEFT: "0x60"},
+    ),
+    "another rule has no replacements left": (
+        "NodesFailed",
+        {"rule": "cni"},
+        {FAILED: "0x30 1x29", LEFT.replace("cni", "gpu"): "0x60"},
+    ),
     "a rule is unsound": ("RuleNotReady", {"rule": "cni"}, {SOUND: "1x20 0x39"}),
     "nodes stay deferred": ("NodesDeferred", {"rule": "cni"}, {DEFERRED: "0x5 2x54"}),
     "writes keep failing": ("WritesFailing", {"kind": "node"}, {FAILURES: "_x10 1+6x50"}),
@@ -76,6 +97,10 @@ QUIET = {
     ),
     "a new pod has no certificate yet": (
         {of(EXPIRY, "c"): "_x30 0x30", of(MISSED, "c"): "_x30 0x30", of(STARTED, "c"): "1800x60"},
+        0,
+    ),
+    "the last replacement is of a node that then goes": (
+        {FAILED: "0x20 1 0x38", LEFT: "1x20 0x39"},
         0,
     ),
     "a few writes fail": ({FAILURES: "_x10 1 2 3x48"}, 0),
@@ -130,14 +155,18 @@ FIRING_NOW = 'sum without (alertstate, severity) (ALERTS{alertstate="firing"})'
 def test_every_alert_loads_and_has_a_firing_case(prometheus, alerts):
     names = [rule["alert"] for group in alerts["groups"] for rule in group["rules"]]
     assert f"{len(names)} rules found" in prometheus("check", alerts)
-    assert set(names) == {f"NodeReadiness{alert}" for alert, _, _ in FIRING.values()}
+    fired = {alert for each, _, _ in FIRING.values() for alert in each.split()}
+    assert set(names) == {f"NodeReadiness{alert}" for alert in fired}
 
 
 @pytest.mark.parametrize("case", FIRING)
 def test_a_fault_fires_its_alert_and_no_other(prometheus, case):
-    alert, labels, changes = FIRING[case]
-    pairs = (f'{k}="{v}"' for k, v in {"alertname": f"NodeReadiness{alert}", **labels}.items())
-    expected = [{"labels": f"{{{','.join(pairs)}}}", "value": 1}]
+    names, labels, changes = FIRING[case]
+    pairs = "".join(f',{key}="{value}"' for key, value in labels.items())
+    expected = [
+        {"labels": f'{{alertname="NodeReadiness{each}"{pairs}}}', "value": 1}
+        for each in names.split()
+    ]
     assert "SUCCESS" in prometheus("test", scenario(changes, FIRING_NOW, [40], expected))
 
 
@@ -145,6 +174,32 @@ def test_a_fault_fires_its_alert_and_no_other(prometheus, case):
 def test_no_alert_fires_without_a_lasting_fault(prometheus, case):
     changes, start = QUIET[case]
     assert "SUCCESS" in prometheus("test", scenario(changes, FIRING_NOW, range(start, 61), []))
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({DEAD.replace("cni", "gpu"): "1x60"}, "The rule's budget is probably used up."),
+        (
+            {DEAD: "0x38 3x21"},
+            "3 dead (NotReady) nodes have places in the budget, "
+            "and keep them until they recover or are deleted.",
+        ),
+    ],
+)
+def test_the_alert_for_deferred_nodes_says_if_dead_ones_fill_the_budget(prometheus, changes, cause):
+    document = scenario({DEFERRED: "2x60", **changes}, "", [], [])
+    alert = {
+        "exp_labels": {"rule": "cni", "severity": "warning"},
+        "exp_annotations": {
+            "summary": "2 nodes do not meet rule cni and are still in service.",
+            "description": f"{cause} Run: kubectl readiness status",
+        },
+    }
+    document["tests"][0]["alert_rule_test"] = [
+        {"alertname": "NodeReadinessNodesDeferred", "eval_time": "40m", "exp_alerts": [alert]}
+    ]
+    assert "SUCCESS" in prometheus("test", document)
 
 
 def test_the_start_time_that_the_queries_rely_on_is_exported():
@@ -157,7 +212,8 @@ def test_the_dashboard_comes_through_helm_intact(dashboard):
 
 
 def queries(dashboard):
-    return [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    targets = (target for panel in dashboard["panels"] for target in panel.get("targets", ()))
+    return [each["expr"].replace("$__range", "1h") for each in targets]
 
 
 def test_every_dashboard_query_parses(prometheus, dashboard):
@@ -175,3 +231,19 @@ def test_the_dashboard_counts_misses_from_before_the_first_scrape(prometheus, da
     }
     expected = [{"labels": "{}", "value": 2}]
     assert "SUCCESS" in prometheus("test", scenario(changes, query, [60], expected))
+
+
+def test_the_dashboard_adds_up_the_cost_and_the_catch_of_each_leader(prometheus, dashboard):
+    held, ended = "node_readiness_held_node_seconds_total", "node_readiness_hold_outcomes_total"
+    changes = {
+        of(held): "0+120x30 3600x29",
+        of(held, "b"): "0x29 0+120x30",
+        f'{ended}{{pod="a",rule="cni",outcome="failed"}}': "0x10 1x49",
+        f'{ended}{{pod="b",rule="cni",outcome="failed"}}': "_x30 0x10 2x19",
+        f'{ended}{{pod="a",rule="cni",outcome="passed"}}': "0+1x60",
+    }
+    (cost,) = (each for each in queries(dashboard) if held in each)
+    (caught,) = (each for each in queries(dashboard) if "failed|" in each)
+    for query, labels, value in ((f"round({cost})", "{}", 2), (caught, '{outcome="failed"}', 3)):
+        expected = [{"labels": labels, "value": value}]
+        assert "SUCCESS" in prometheus("test", scenario(changes, query, [60], expected))

@@ -8,6 +8,33 @@ groups:
         annotations:
           summary: No replica leads, so held nodes are not being released.
           description: "Run: kubectl readiness status"
+      - alert: NodeReadinessNodesOutOfService
+        expr: max by (rule) (node_readiness_out_of_service_nodes) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Rule {{ $labels.rule }} has taken {{ $value }} working nodes out of service.
+          description: "Run: kubectl readiness status, then kubectl readiness explain NODE"
+      - alert: NodeReadinessNodesFailed
+        expr: max by (rule) (node_readiness_nodes{state="failed"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes have failed the test of rule {{ $labels.rule }}, and stay held."
+          description: >-
+            Run: kubectl get nodes -l readiness.k8s.io/failed, then kubectl readiness explain NODE
+      - alert: NodeReadinessNoReplacementsLeft
+        expr: |
+          max by (rule) (node_readiness_replacements_left) == 0
+          and on (rule) (node_readiness_nodes{state="failed"} > 0 or node_readiness_overdue_nodes > 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Rule {{ $labels.rule }} has no replacements left, so its Failed and overdue nodes stay held.
+          description: >-
+            New nodes kept failing, so the fault may be in their image or in the rule, and more
+            machines would not help. Find it with: kubectl readiness explain NODE. An edit of the
+            rule fills the allowance, and each new node that passes gives one back.
       - alert: NodeReadinessNodesOverdue
         expr: max by (rule) (node_readiness_overdue_nodes) > 0
         for: 5m
@@ -28,7 +55,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} nodes do not meet rule {{ $labels.rule }} and are still in service."
-          description: The rule's maxDisrupted is probably used up.
+          # A second alert for dead nodes would start its 30 minutes again when a node died.
+          description: >-
+            {{ with printf "max(node_readiness_dead_nodes_in_budget{rule=%q}) > 0" $labels.rule | query -}}
+            {{ . | first | value }} dead (NotReady) nodes have places in the budget, and keep them
+            until they recover or are deleted.
+            {{- else -}}
+            The rule's budget is probably used up.
+            {{- end }} Run: kubectl readiness status
       - alert: NodeReadinessAdmissionMissed
         # After an outage, a new process counts its misses before its first scrape, and increase()
         # would not see them. So take any count that differs from 15 minutes ago, or whose process
