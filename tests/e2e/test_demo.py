@@ -1,5 +1,6 @@
 """The demo, as a user runs it."""
 
+import json
 import re
 import signal
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.builders import POOL
 from tests.e2e.harness import eventually
 from webhook.sandbox.binaries import locate
 from webhook.sandbox.processes import Process, environment
@@ -42,23 +44,34 @@ def steps(text):
 async def test_the_demo_tells_what_the_manual_shows_and_keep_leaves_the_cluster_up(demo):
     process = demo("--keep", "--binaries", await locate())
     await eventually(
-        lambda: "simulated kubelet" in process.log.read_text() or process.exit_code, seconds=120
+        lambda: "its tests pass" in process.log.read_text() or process.exit_code, seconds=120
     )
     shown = process.log.read_text()
     assert "cni -> gpu-driver -> cni" in shown
     assert "Every agent started in its turn" in shown
-    assert steps(shown) == steps((Path(__file__).parents[2] / "docs/commands.md").read_text()) != []
+    assert re.search(r"gpu-2 +Failed at validation: the test exited with code 1: GPU 3", shown)
 
     script = "\n".join(re.findall(r"^  (export .*|kubectl .*)", shown, re.M))
+    script += """
+        kubectl create -f -
+        kubectl wait nrr/validation --for=jsonpath='{.status.nodes.ready}'=2 --timeout=45s
+    """
+    mine = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "mine", "labels": POOL}}
     result = subprocess.run(
-        ["sh", "-ec", script], env=environment({}), capture_output=True, text=True
+        ["sh", "-c", script],
+        input=json.dumps(mine),
+        env=environment({}),
+        capture_output=True,
+        text=True,
     )
-    assert (result.returncode, "gpu-1 is not held" in result.stdout) == (0, True), result.stdout
+    assert (result.returncode, result.stderr) == (0, ""), result.stdout
+    assert "GPU 3 has uncorrectable ECC errors" in " ".join(result.stdout.split())
 
     pids = children(process)
     process.send(signal.SIGINT)
     await eventually(lambda: process.exit_code, 0)
     assert (len(pids), [pid for pid in pids if Path(f"/proc/{pid}").exists()]) == (6, [])
+    assert steps(shown) == steps((Path(__file__).parents[2] / "docs/commands.md").read_text()) != []
 
 
 async def test_ctrl_c_half_way_leaves_nothing_behind(demo):

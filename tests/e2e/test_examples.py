@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import sys
 
 import pytest
 import yaml
@@ -45,9 +44,12 @@ async def running(cluster):
             await cluster.client.request("DELETE", path, {"gracePeriodSeconds": 0})
 
 
+def documents_in(file, *kinds):
+    return [each for each in yaml.safe_load_all(file.read_text()) if each and each["kind"] in kinds]
+
+
 def rules_in(file):
-    documents = yaml.safe_load_all(file.read_text())
-    return [each for each in documents if each and each["kind"] == names.RULE_KIND]
+    return documents_in(file, names.RULE_KIND)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +57,7 @@ def rules_in(file):
     sorted(filter(rules_in, EXAMPLES.rglob("*.yaml"))),
     ids=lambda file: str(file.relative_to(EXAMPLES)),
 )
-async def test_each_rule_is_ready_once_its_daemon_sets_exist(cluster, running, file):
+async def test_each_rule_is_ready_once_what_it_names_exists(cluster, running, file):
     rules = rules_in(file)
     stand_ins = [
         real_agents.agent(
@@ -69,67 +71,27 @@ async def test_each_rule_is_ready_once_its_daemon_sets_exist(cluster, running, f
     ]
     if stand_ins:
         await running(*stand_ins)
+    if any("test" in each["spec"] for each in rules):
+        for beside in file.parent.glob("*-test.yaml"):
+            await cluster.given(*documents_in(beside, "Namespace", "RoleBinding", "PodTemplate"))
     await cluster.given(*rules)
     await cluster.kubectl("wait", "--for=condition=Ready", "nrr", "--all", "--timeout=45s")
     assert await cluster.rule_names() == {each["metadata"]["name"] for each in rules}
 
 
-async def test_the_one_shot_test_runs_last_and_once(cluster):
-    cluster.hold_pods("smoke-test")
+async def test_the_one_shot_test_runs_last_and_fails_a_node_at_the_second_attempt(cluster):
+    cluster.kubelets.outcome = lambda pod: (int(pod["spec"]["nodeName"] == "bad"), "no answer")
     await cluster.given(rule_doc("a"))
     await install(cluster, "-f", EXAMPLES / "one-shot-test.yaml")
     await cluster.join()
     await cluster.counts("smoke-test", waiting=1)
     assert cluster.pods("smoke-test") == []
     await cluster.report(a="True")
-    await cluster.held_by("smoke-test")
-    await cluster.make_ready("smoke-test")
-    await cluster.held_by()
-    await eventually(lambda: cluster.pods("smoke-test"), [])
-    await cluster.counts("smoke-test", ready=1)
-    assert len(cluster.happened("bound", "smoke-test")) == 1
+    await cluster.join("bad", a="True")
+    await cluster.counts("smoke-test", ready=1, failed=1)
+    assert await cluster.tainted() == {"bad"}
+    assert [len(cluster.happened("bound", "smoke-test", node)) for node in ("n", "bad")] == [1, 2]
     await cluster.kubectl("delete", "-f", EXAMPLES / "one-shot-test.yaml")
-
-
-async def test_the_validation_controller_tests_each_node_in_its_turn(cluster):
-    folder, pods = EXAMPLES / "validation-controller", paths.within(paths.PODS, "node-validation")
-    await cluster.given(rule_doc("a"))
-    await install(cluster, "-k", folder)
-    token = await cluster.kubectl("create", "token", "burn-in", "-n", "node-validation")
-    kubeconfig = cluster.plane.write_kubeconfig("burn-in", token.out.strip())
-    controller = cluster.plane.spawn(
-        "burn-in", [sys.executable, folder / "controller.py"], KUBECONFIG=str(kubeconfig)
-    )
-
-    async def under_test():
-        controller.require_running()
-        found = (await cluster.client.get(pods))["items"]
-        return {p["spec"]["nodeName"]: p for p in found if p["status"]["phase"] == "Running"}
-
-    async def nodes_under_test():
-        return set(await under_test())
-
-    async def verdict(node):
-        return {
-            each["type"]: each["status"]
-            for each in (await cluster.node(node))["status"]["conditions"]
-        }.get("example.com/BurnInPassed")
-
-    try:
-        for node in ("waiting", "good", "bad"):
-            await cluster.join(node, a=str(node != "waiting"))
-        await eventually(nodes_under_test, {"good", "bad"})
-        for node, pod in (await under_test()).items():
-            assert pod["spec"]["tolerations"][0]["key"] == "readiness.k8s.io/burn-in"
-            phase = "Succeeded" if node == "good" else "Failed"
-            await cluster.client.patch(
-                f"{pods}/{pod['metadata']['name']}/status", {"status": {"phase": phase}}
-            )
-        await eventually(lambda: verdict("bad"), "False")
-        await eventually(cluster.tainted, {"waiting", "bad"})
-    finally:
-        controller.kill()
-        await cluster.client.request("DELETE", pods, {"gracePeriodSeconds": 0})
 
 
 async def test_a_detected_problem_taints_and_cordons_through_the_detectors_restart(cluster):

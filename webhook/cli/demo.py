@@ -19,7 +19,7 @@ from webhook.sandbox.controlplane import CONTROLLERS, ControlPlane, control_plan
 from webhook.sandbox.errors import SandboxError
 from webhook.sandbox.kubelets import kubelets
 from webhook.sandbox.product import balanced, installed
-from webhook.sandbox.story import NODES, Story
+from webhook.sandbox.story import BAD, GOOD, NODES, Story
 from webhook.sandbox.timeline import Moment, recording
 
 _INTERRUPTED = 130
@@ -31,6 +31,8 @@ _SENTENCES = {
     "ready": ("pod {} is Ready", ""),
     "registered": ("CSI driver {} registered", ""),
     "advertised": ("resource {} advertised", ""),
+    "succeeded": ("pod {} exited with code 0, and so passed", ""),
+    "failed": ("Failed at {}", "bold red"),
     "lifted": ("taint {} lifted", "green"),
 }
 
@@ -44,7 +46,7 @@ _SENTENCES = {
     help="A folder with etcd, kubectl and the kube-* programs. Default: fetch from conda-forge.",
 )
 def demo(keep: bool, folder: Path | None) -> None:
-    """Watch nodes join in order, on a local control plane."""
+    """Watch nodes join in order and take a test, on a local control plane."""
     try:
         sys.exit(asyncio.run(_run(keep, folder, console())))
     except (SandboxError, ApiError) as error:
@@ -56,7 +58,7 @@ async def _run(keep: bool, folder: Path | None, out: Console) -> int:
     assert task
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    controllers = (*CONTROLLERS, "deployment", "replicaset", "job") if keep else CONTROLLERS
+    controllers = (*CONTROLLERS, "deployment", "replicaset") if keep else CONTROLLERS
     try:
         programs = await binaries.locate(folder)
         _heading(out, "Starting a control plane on loopback, and installing install.yaml")
@@ -83,7 +85,7 @@ async def _run(keep: bool, folder: Path | None, out: Console) -> int:
 
 async def _play(story: Story, out: Console) -> list[str]:
     faults = []
-    _heading(out, "Applying the rules: cni, then storage and gpu-driver, then validation")
+    _heading(out, "Applying the rules: cni, then storage and gpu-driver, then the test validation")
     _quote(out, (await story.apply_example()).err)
     _heading(out, "Previewing a new node with kubectl apply --dry-run=server")
     taints = [f"{each['key']}:{each['effect']}" for each in await story.preview_node()]
@@ -127,7 +129,8 @@ def _conclude(out: Console, faults: list[str]) -> int:
     for fault in faults:
         out.print(text(("Wrong: ", "bold red"), fault))
     if not faults:
-        out.print(text(("Every agent started in its turn, and the workloads last.", "bold green")))
+        out.print(text(("Every agent started in its turn, and the test last.", "bold green")))
+        out.print(f"{GOOD} passed and took work. {BAD} failed and stays held, with no work on it.")
     return REFUSED if faults else 0
 
 
@@ -137,7 +140,8 @@ def _show_how_to_connect(out: Console, plane: ControlPlane) -> None:
     for line in (
         f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))} PATH={path}:$PATH",
         "kubectl readiness status",
-        f"kubectl readiness explain {NODES[0]}",
+        f"kubectl readiness explain {BAD}",
     ):
         out.print(text("  ", line), soft_wrap=True)
-    out.print("Any Node that you create gets a simulated kubelet, whose pods turn Ready.")
+    out.print("Any Node that you create gets a simulated kubelet.")
+    out.print("Its pods turn Ready, and its tests pass. The rules select the label pool=gpu.")

@@ -54,6 +54,8 @@ class Kubelets:
         """How long a pod takes to become Ready. With None it runs, but stays unready."""
         self.outcome: Callable[[Json], Outcome | None] = lambda pod: None
         """How a Job's pod ends, after its start time. With None it keeps running."""
+        self.once_ready: Callable[[Json], Awaitable[None]] | None = None
+        """What a pod goes on to do, such as registering a driver."""
         self._pod_tasks: dict[tuple[str, bool], asyncio.Task[None]] = {}
         self.refusals: set[asyncio.Task[None]] = set()
         """For each node that the backstop holds, the task that tries again."""
@@ -187,6 +189,8 @@ class Kubelets:
         await asyncio.sleep(seconds or 0)
         if not is_job:
             await _persist(partial(self.set_ready, pod, seconds is not None))
+            if self.once_ready and seconds is not None:
+                await _persist(partial(self.once_ready, pod))
         elif outcome := self.outcome(pod):
             await _persist(partial(self.run, pod, outcome))
 

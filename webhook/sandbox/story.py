@@ -1,4 +1,4 @@
-"""What the demo does: GPU nodes join under the example's rules, and work waits for them."""
+"""What the demo does: GPU nodes join under the example's rules, and one fails its test."""
 
 import asyncio
 import json
@@ -11,19 +11,24 @@ from webhook.cluster import paths, snapshot
 from webhook.objects.taints import untolerated
 from webhook.objects.wire import Json
 from webhook.sandbox.controlplane import ControlPlane, Result
-from webhook.sandbox.kubelets import Kubelets, node_document
+from webhook.sandbox.kubelets import Kubelets, Outcome, node_document
 from webhook.sandbox.processes import until
 from webhook.sandbox.timeline import Timeline
 
 EXAMPLE = MANIFESTS / "examples" / "gpu-node"
-NODES = ("gpu-1", "gpu-2")
+NODES = GOOD, BAD = "gpu-1", "gpu-2"
+_FAILURE = 1, "GPU 3 has uncorrectable ECC errors"
 _POOL = {"pool": "gpu"}
 _START_SECONDS = {"cni": 0.6, "storage": 0.4, "gpu-driver": 0.8, "validation": 0.6}
 _GATES = list(_START_SECONDS)
 _REPORT_SECONDS = 0.2
 """From a pod turning Ready to the kubelet hearing of its driver or its devices."""
 _CSI_DRIVER, _GPU = "disks.example.com", "example.com/gpu"
-_REPORTS = {"storage": ("registered", _CSI_DRIVER), "gpu-driver": ("advertised", _GPU)}
+_REPORTS = {
+    "storage": ("registered", _CSI_DRIVER),
+    "gpu-driver": ("advertised", _GPU),
+    "validation": ("succeeded", "validation"),
+}
 # The expected order is written out, so that the demo does not check the graph against itself.
 _WAITS = {
     "cni": [],
@@ -37,6 +42,7 @@ class Story:
     def __init__(self, plane: ControlPlane, kubelets: Kubelets, timeline: Timeline) -> None:
         self._plane, self._kubelets, self._timeline = plane, kubelets, timeline
         kubelets.start_time = lambda pod: _START_SECONDS.get(_app(pod), 0)
+        kubelets.outcome, kubelets.once_ready = _outcome, self._report
 
     async def apply_example(self) -> Result:
         async def tolerated() -> bool:
@@ -66,28 +72,31 @@ class Story:
         await self._timeline.csi_nodes.catch_up()
         for node in NODES:
             await self._plane.client.save(paths.within(paths.PODS, "default"), _workload(node))
-        await asyncio.gather(*map(self._join, NODES))
+        await asyncio.gather(*(self._kubelets.register(node_document(n, _POOL)) for n in NODES))
 
-    async def _join(self, node: str) -> None:
-        async def happened(what: str, subject: str) -> None:
-            async def seen() -> list[int]:
-                return self._timeline.revisions(node, what, subject)
+        async def ended() -> bool:
+            works = self._timeline.revisions(GOOD, "ready", f"work-{GOOD}")
+            lifted = self._timeline.revisions(GOOD, "lifted", "validation")
+            failed = any(each[2:4] == (BAD, "failed") for each in self._timeline.moments)
+            return bool(works and lifted and failed)
 
-            await until(seen, f"{subject} to be {what} on {node}")
+        await until(ended, f"{GOOD} to take work, and {BAD} to be Failed")
 
-        await self._kubelets.register(node_document(node, _POOL))
-        await happened("ready", "storage")
+    async def _report(self, pod: Json) -> None:
+        """On any node, so that one which the user adds also gets as far as its test."""
+        node = pod["spec"]["nodeName"]
         await asyncio.sleep(_REPORT_SECONDS)
-        await self._kubelets.register_csi_driver(node, _CSI_DRIVER)
-        await happened("ready", "gpu-driver")
-        await asyncio.sleep(_REPORT_SECONDS)
-        await self._kubelets.advertise(node, {_GPU: "8"})
-        await happened("ready", f"work-{node}")
-        await happened("lifted", "validation")
+        if _app(pod) == "storage":
+            await self._kubelets.register_csi_driver(node, _CSI_DRIVER)
+        elif _app(pod) == "gpu-driver":
+            await self._kubelets.advertise(node, {_GPU: "8"})
 
     def faults(self) -> Iterator[str]:
+        yield from self._timeline.faults(GOOD, {**_WAITS, f"work-{GOOD}": _GATES})
+        yield from self._timeline.faults(BAD, _WAITS)
+        if self._timeline.revisions(BAD, "bound", f"work-{BAD}"):
+            yield f"{BAD} took work, although it failed its test"
         for node in NODES:
-            yield from self._timeline.faults(node, {**_WAITS, f"work-{node}": _GATES})
             for gate, (what, subject) in _REPORTS.items():
                 reported = min(self._timeline.revisions(node, what, subject), default=math.inf)
                 if any(each < reported for each in self._timeline.revisions(node, "lifted", gate)):
@@ -96,6 +105,10 @@ class Story:
 
 def _app(pod: Json) -> str:
     return str(pod["metadata"].get("labels", {}).get("app"))
+
+
+def _outcome(pod: Json) -> Outcome:
+    return _FAILURE if pod["spec"]["nodeName"] == BAD else (0, "")
 
 
 def _workload(node: str) -> Json:

@@ -10,8 +10,10 @@ from msgspec import Raw
 from webhook.cluster import paths
 from webhook.cluster.client import Client
 from webhook.cluster.watch import Watch
+from webhook.objects.names import TEST_LABEL
 from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument, decode_pod
+from webhook.objects.states import Failed
 from webhook.objects.taints import is_ours
 from webhook.signals.csi_drivers import CSI_NODES, CsiNode
 
@@ -37,7 +39,7 @@ class _SeenPod(NamedTuple):
 
 
 class Timeline:
-    """A moment names a taint by its key's last part, and a pod by its DaemonSet if it has one."""
+    """A moment names a taint by its key's last part, and a pod by its DaemonSet or test rule."""
 
     def __init__(self, client: Client) -> None:
         self.moments: list[Moment] = []
@@ -78,6 +80,8 @@ class Timeline:
             self._add(new.version, new.name, "tainted" if old else "born", gate)
         for gate in sorted(before - after):
             self._add(new.version, new.name, "lifted", gate)
+        for failure in sorted(_failures(new) - _failures(old)):
+            self._add(new.version, new.name, "failed", failure)
         for kind in new.conditions if old else ():
             condition = new.conditions[kind]
             if old and getattr(old.conditions.get(kind), "status", None) != condition.status:
@@ -92,7 +96,9 @@ class Timeline:
 
     def _pod_changed(self, old: _SeenPod | None, new: _SeenPod | None) -> None:
         if new:
-            subject = new.pod.daemon_set.partition("/")[2] or new.pod.metadata.name
+            meta = new.pod.metadata
+            test = (meta.labels or {}).get(TEST_LABEL)
+            subject = new.pod.daemon_set.partition("/")[2] or test or meta.name
             for what in sorted(_stages(new) - _stages(old)):
                 self._add(new.version, new.pod.node, what, subject)
 
@@ -100,6 +106,14 @@ class Timeline:
 def _gates(node: Node | None) -> set[str]:
     taints = node.taints.items() if node else ()
     return {taint.key.partition("/")[2] for gate, taint in taints if is_ours(gate)}
+
+
+def _failures(node: Node | None) -> set[str]:
+    return {
+        f"{gate.partition('/')[2].partition(':')[0]}: {state.failure}"
+        for gate, state in (node.record.gates.items() if node else ())
+        if isinstance(state, Failed)
+    }
 
 
 def _stages(seen: _SeenPod | None) -> set[str]:
@@ -110,6 +124,7 @@ def _stages(seen: _SeenPod | None) -> set[str]:
         "gated": pod.gated,
         "bound": pod.spec.node_name,
         "ready": pod.ready,
+        "succeeded": pod.status.phase == "Succeeded",
         "deleted": pod.metadata.deletion_timestamp,
     }
     return {stage for stage, reached in stages.items() if reached}

@@ -39,16 +39,3 @@ spec:
     spec:
       nodeSelector: {pool: gpu}
       containers: [{name: agent, image: example.com/gpu-driver}]
----
-# It selects on its rule's go signal, so it runs once on each node and is then removed.
-apiVersion: apps/v1
-kind: DaemonSet
-metadata: {namespace: agents, name: validation}
-spec:
-  selector: {matchLabels: {app: validation}}
-  template:
-    metadata: {labels: {app: validation}}
-    spec:
-      nodeSelector: {active.readiness.k8s.io/validation: "true"}
-      initContainers: [{name: test, image: example.com/validation}]
-      containers: [{name: passed, image: example.com/pause}]

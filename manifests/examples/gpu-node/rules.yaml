@@ -33,7 +33,7 @@ spec:
   daemonSets: [{namespace: agents, name: gpu-driver}]
   allocatable: {example.com/gpu: "1"}
 ---
-# "*" runs last, also after gates that are added later.
+# "*" runs last, also after gates that are added later. A node that fails the test stays held.
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata: {name: validation}
@@ -42,4 +42,4 @@ spec:
   taint: {key: readiness.k8s.io/validation, effect: NoSchedule}
   enforcementMode: bootstrap-only
   dependsOn: ["*"]
-  daemonSets: [{namespace: agents, name: validation}]
+  test: {namespace: node-tests, podTemplate: validation}

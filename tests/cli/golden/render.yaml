@@ -4,6 +4,42 @@ kind: Namespace
 metadata:
   name: agents
 ---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: node-tests
+---
+apiVersion: v1
+kind: PodTemplate
+metadata:
+  namespace: node-tests
+  name: validation
+template:
+  metadata:
+    labels:
+      app: validation
+  spec:
+    containers:
+    - name: test
+      image: example.com/validation
+      resources:
+        limits:
+          example.com/gpu: "1"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  namespace: node-tests
+  name: node-readiness-webhook-tests
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: node-readiness-webhook-tests
+subjects:
+- kind: ServiceAccount
+  namespace: readiness-system
+  name: node-readiness-webhook
+---
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata:
@@ -74,9 +110,9 @@ spec:
   enforcementMode: bootstrap-only
   dependsOn:
   - "*"
-  daemonSets:
-  - namespace: agents
-    name: validation
+  test:
+    namespace: node-tests
+    podTemplate: validation
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -162,33 +198,6 @@ spec:
       - key: readiness.k8s.io/storage
         operator: Exists
         effect: NoSchedule
-      - key: readiness.k8s.io/validation
-        operator: Exists
-        effect: NoSchedule
----
-apiVersion: apps/v1
-kind: DaemonSet
-metadata:
-  namespace: agents
-  name: validation
-spec:
-  selector:
-    matchLabels:
-      app: validation
-  template:
-    metadata:
-      labels:
-        app: validation
-    spec:
-      nodeSelector:
-        active.readiness.k8s.io/validation: "true"
-      initContainers:
-      - name: test
-        image: example.com/validation
-      containers:
-      - name: passed
-        image: example.com/pause
-      tolerations:
       - key: readiness.k8s.io/validation
         operator: Exists
         effect: NoSchedule
