@@ -101,6 +101,26 @@ async def test_each_end_of_a_hold_is_counted_once(cluster):
     await outcomes(cluster, "b", passed=1, cancelled=2, waived=1, released_at_deadline=1)
 
 
+async def test_a_recheck_that_is_called_off_is_no_pass(cluster):
+    await cluster.given(template_doc(), burn_in_doc("a"))
+    await cluster.join()
+    await cluster.end_test(0)
+    await cluster.held_by()
+
+    async def recheck(*flags):
+        result = await cluster.readiness("recheck", "a", "--all", "--yes", *flags)
+        assert result.code == 0, result.err
+
+    await recheck()
+    await cluster.running_test()
+    await recheck("--cancel")
+    await outcomes(cluster, "a", passed=1, cancelled=1)
+    await eventually(lambda: len(cluster.pods("burn-in")), 1)
+    await recheck()
+    await cluster.end_test(0)
+    await outcomes(cluster, "a", passed=2, cancelled=1)
+
+
 async def test_a_new_leader_counts_the_time_of_nodes_that_were_held_before_it(cluster):
     await cluster.given(rule_doc("a"))
     await cluster.join()

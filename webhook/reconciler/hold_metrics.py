@@ -9,7 +9,7 @@ from webhook import metrics
 from webhook.cluster.caches import Caches
 from webhook.fleet.tallies import Tally
 from webhook.objects.node import Node
-from webhook.objects.states import FAULTS, Failed, Held, Open, Owed, failure_of
+from webhook.objects.states import FAULTS, Failed, Held, Hold, Open, Owed, failure_of
 from webhook.reconciler.nodes import NodeReconciler
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
@@ -45,10 +45,17 @@ def outcome(step: Step, old: Node, new: Node | None) -> Outcome | None:
             return Outcome.WAIVED
         case Open(released) if released is not None:
             return Outcome.RELEASED_AT_DEADLINE
-        case Open() if new.record.passed.get(rule.gate) == rule.signature:
+        case Open() if _has_passed(rule, was.hold, new):
             was_sick = was.hold.cause in FAULTS and not rule.test.used
             return Outcome.RECOVERED if was_sick else Outcome.PASSED
     return Outcome.CANCELLED
+
+
+def _has_passed(rule: Rule, hold: Hold, node: Node) -> bool:
+    """A node whose recheck is called off still has its earlier pass on record."""
+    if hold.joining:
+        return node.record.passed.get(rule.gate) == rule.signature
+    return node.record.repassed.get(rule.gate, 0) >= hold.since
 
 
 def _is_held(node: Node | None) -> bool:
