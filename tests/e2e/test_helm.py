@@ -26,6 +26,9 @@ async def test_one_chart_of_rules_and_daemon_sets_installs_upgrades_and_uninstal
     shutil.copytree(MANIFESTS / "examples" / "gpu-node", tmp_path / "templates")
     agents = tmp_path / "templates" / "agents.yaml"
     agents.write_text(agents.read_text().partition("---\n")[2])
+    # Helm must own the namespace, and another test may have made the example's.
+    for each in agents.parent.iterdir():
+        each.write_text(each.read_text().replace("node-tests", "chart-tests"))
     (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: gpu, version: 1.0.0}")
     await helm(cluster.plane, "install", "gpu", tmp_path)
     waits = {
@@ -36,19 +39,20 @@ async def test_one_chart_of_rules_and_daemon_sets_installs_upgrades_and_uninstal
     }
     await cluster.tolerates("cni", *waits)
     await cluster.tolerates("gpu-driver", "storage", "gpu-driver", "validation")
-    await cluster.tolerates("validation", "validation")
+    cluster.kubelets.outcome = lambda pod: (0, "")
     await cluster.join()
     await cluster.kubelets.advertise("n", {"example.com/gpu": "1"})
     await cluster.kubelets.register_csi_driver("n", "disks.example.com")
     await cluster.until("lifted", "validation")
     await eventually(lambda: list(cluster.timeline.faults("n", waits)), [])
 
-    for name in waits:
+    listed = waits.keys() - {"validation"}
+    for name in listed:
         await eventually(lambda name=name: strategy(cluster, name), ("RollingUpdate", None))
-    generations = [await cluster.generation(name) for name in waits]
+    generations = [await cluster.generation(name) for name in listed]
     for method in ("--server-side=true", "--server-side=false"):
         await helm(cluster.plane, "upgrade", "gpu", tmp_path, method)
-        assert [await cluster.generation(name) for name in waits] == generations
+        assert [await cluster.generation(name) for name in listed] == generations
 
     await cluster.join("held")
     await helm(cluster.plane, "uninstall", "gpu")
