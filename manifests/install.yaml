@@ -413,6 +413,14 @@ spec:
                     node that is Failed or overdue. It never applies to a node that has taken work.
                   type: string
                   enum: [Hold, Replace]
+                prefetchImages:
+                  description: >-
+                    Images that workloads will want, to pull while a new node waits at its gates.
+                    They are pulled only with the chart value prefetch.enabled.
+                  type: array
+                  maxItems: 16
+                  x-kubernetes-list-type: atomic
+                  items: {type: string, maxLength: 512, pattern: '^[!-~]+$'}
                 stableSeconds:
                   description: The rule must stay met for this long before a hold ends. 0 if unset.
                   type: integer

@@ -24,6 +24,12 @@ backstop:
   # Have the API server keep a new node closed while no replica answers.
   enabled: true
 
+prefetch:
+  # Pull a new node's images while it waits at its gates. We may then make pods in our namespace.
+  enabled: false
+  # Secrets in our namespace, for images that the node's own credentials do not cover.
+  imagePullSecrets: []
+
 # For clusters where the CNI's rule has dependencies, or the API server cannot reach pods.
 hostNetwork: false
 # With hostNetwork, these must be free on the node.

@@ -9,7 +9,7 @@ import uvloop
 
 GROUPS = (
     *("release", "joining", "real_node", "latency", "edits", "agents", "statuses"),
-    *("memory", "admission", "files", "commands", "peer"),
+    *("memory", "admission", "files", "commands", "first_workload", "peer"),
 )
 
 

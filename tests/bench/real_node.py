@@ -16,7 +16,7 @@ from tests.nodes.cluster import eventually
 from tests.nodes.images import BUSYBOX
 
 pytest_plugins = ["tests.nodes.conftest"]
-_RESULT = "milliseconds: "
+_RESULT = "result: "
 
 
 async def hand_overs(cluster, pool, length):
@@ -42,19 +42,27 @@ async def test_hand_overs(cluster):
     cluster.add_node("old")
     await cluster.install()
     for pool, length in (("short", 3), ("long", 30)):
-        print(f"\n{_RESULT}{json.dumps(await hand_overs(cluster, pool, length))}")
+        report(await hand_overs(cluster, pool, length))
 
 
-async def rows(options):
+def report(result):
+    print(f"\n{_RESULT}{json.dumps(result)}")
+
+
+async def on_real_nodes(file):
+    """What the test in `file` reports."""
     if os.geteuid() != 0:
-        print("Skipping real_node, which needs root.", file=sys.stderr)
-        return
-    command = (sys.executable, "-m", "tests.nodes", "--capture=no", __file__)
+        print("Skipping a group that needs root.", file=sys.stderr)
+        return []
+    command = (sys.executable, "-m", "tests.nodes", "--capture=no", file)
     child = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
     output = (await child.communicate())[0].decode()
     assert child.returncode == 0, output
-    for line in output.splitlines():
-        if line.startswith(_RESULT):
-            times = json.loads(line.removeprefix(_RESULT))
-            work = f"Ready to the next agent's binding, real node, {len(times) + 1} agents, median"
-            yield rig.Row(work, "ms", median(times), None, "<= 100 ms", f"worst {max(times):.0f}")
+    lines = (each for each in output.splitlines() if each.startswith(_RESULT))
+    return [json.loads(each.removeprefix(_RESULT)) for each in lines]
+
+
+async def rows(options):
+    for times in await on_real_nodes(__file__):
+        work = f"Ready to the next agent's binding, real node, {len(times) + 1} agents, median"
+        yield rig.Row(work, "ms", median(times), None, "<= 100 ms", f"worst {max(times):.0f}")

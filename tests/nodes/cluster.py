@@ -25,13 +25,13 @@ RULES = (bootstrap_doc("cni", agents=["cni"]), bootstrap_doc("storage", "cni", a
 DEPLOYMENT = ("--namespace", NAMESPACE, f"deployment/{APP}")
 
 
-async def eventually(get, expected=True):
+async def eventually(get, expected=True, seconds=PATIENCE_SECONDS):
     async def unhurried():
         # Polling flat out would take the processor from the nodes.
         await asyncio.sleep(0.2)
         return await found if asyncio.iscoroutine(found := get()) else found
 
-    await harness.eventually(unhurried, expected, PATIENCE_SECONDS)
+    await harness.eventually(unhurried, expected, seconds)
 
 
 def is_ready(document):
@@ -45,9 +45,9 @@ class Cluster:
         self.client, self.kubectl = plane.client, plane.kubectl
         self.machines = {}
 
-    def add_node(self, name, labels=POOL, storage=True):
+    def add_node(self, name, labels=POOL, storage=True, flags=()):
         """Switch a new machine on. Its kubelet registers it a moment later."""
-        machine = self.machines[name] = Machine(self.plane, self._images, name, labels)
+        machine = self.machines[name] = Machine(self.plane, self._images, name, labels, flags)
         if not storage:
             machine.break_storage()
         machine.boot()

@@ -14,9 +14,10 @@ _numbers = itertools.count(2)
 
 
 class Machine:
-    def __init__(self, plane, images, name, labels):
-        self.name, self._plane, self._labels = name, plane, labels
+    def __init__(self, plane, images, name, labels, flags):
+        self.name, self._plane, self._labels, self._flags = name, plane, labels, flags
         self._link, self._process = Link(next(_numbers)), None
+        self.address = self._link.address
         self.disk = plane.folder / name
         """Its folders `lib` and `log` are the node's /var/lib and /var/log."""
         for folder in ("lib", "log"):
@@ -36,8 +37,9 @@ class Machine:
                 *("nsenter", f"--net={self._link.namespace}", *_UNSHARE, "--mount-proc"),
                 *("bash", _BOOT, self.name, self.disk, self._plane.binaries / "kubelet"),
                 f"--kubeconfig={self._plane.kubelet_kubeconfig(self.name)}",
-                f"--node-ip={self._link.address}",
+                f"--node-ip={self.address}",
                 f"--node-labels={','.join(map('='.join, self._labels.items()))}",
+                *self._flags,
             ],
         )
 

@@ -35,6 +35,8 @@ _PORT = click.IntRange(1, 65535)
     help="Serve tls.crt and tls.key from this folder, and leave caBundle to whoever made them.",
 )
 @click.option("--pod-name", help="The pod that this runs in, so that a successor need not wait.")
+@click.option("--prefetch", is_flag=True, help="Pull images ahead on joining nodes.")
+@click.option("--prefetch-secret", multiple=True, help="An image pull Secret for that. Repeatable.")
 @namespace_option
 @cluster_options
 def serve(
@@ -43,13 +45,16 @@ def serve(
     health_port: int,
     cert_dir: Path | None,
     pod_name: str | None,
+    prefetch: bool,
+    prefetch_secret: tuple[str, ...],
     namespace: str,
     kubeconfig: str | None,
     context: str | None,
 ) -> None:
     """Run the webhooks, and the reconciler while this replica leads."""
     log_as_json()
-    job = partial(_serve, host, port, health_port, cert_dir, pod_name, namespace)
+    secrets = prefetch_secret if prefetch else None
+    job = partial(_serve, host, port, health_port, cert_dir, pod_name, namespace, secrets)
     run_connected(connect(kubeconfig, context), job)
 
 
@@ -60,11 +65,12 @@ async def _serve(
     cert_dir: Path | None,
     pod_name: str | None,
     namespace: str,
+    prefetch: tuple[str, ...] | None,
     client: Client,
 ) -> None:
     caches, tls, election = Caches(client), Tls(), Election(client, namespace, pod_name)
     # Naming it imports it, which must be over before any review could have to wait for that.
-    term = partial(reconcile, client, caches, election.leads, namespace)
+    term = partial(reconcile, client, caches, election.leads, namespace, prefetch)
     filled, stopping = asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)

@@ -6,7 +6,7 @@ from msgspec import field
 from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument
-from webhook.objects.pod_spec import PodSpec
+from webhook.objects.pod_spec import Container, PodSpec
 from webhook.objects.selectors import Selector
 from webhook.objects.taints import Taint, Toleration, is_ours, is_passing, repels, untolerated
 from webhook.objects.wire import Meta, Owner, Wire
@@ -23,8 +23,7 @@ _ALWAYS_TOLERATED = tuple(
 _ON_HOST_NETWORK = (Toleration.of("node.kubernetes.io/network-unavailable:NoSchedule"),)
 
 
-class _Container(Wire, frozen=True):
-    image: str = ""
+class _Container(Container, frozen=True):
     args: tuple[str, ...] = ()
     readiness_probe: Wire | None = None
     startup_probe: Wire | None = None
@@ -34,6 +33,12 @@ class TemplateSpec(PodSpec, frozen=True):
     """With the containers, which would be too costly to decode for every pod."""
 
     containers: tuple[_Container, ...] = ()
+
+    @property
+    def images(self) -> list[str]:
+        """Those that a kubelet would pull, in its order."""
+        containers = (*self.init_containers, *self.containers)
+        return [each.image for each in containers if each.image_pull_policy != "Never"]
 
     @property
     def probed(self) -> bool:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from webhook.objects import names
+from webhook.objects.daemonset import TemplateSpec
 from webhook.objects.pod import ContainerState, PodDocument, decode_pod
 from webhook.objects.wire import Condition, Json, Meta, Wire, seconds_of
 
@@ -29,14 +30,15 @@ class Template(Struct, frozen=True):
     version: str
     pod: Json
     spec_hash: str
+    images: list[str]
 
     @classmethod
     def decode(cls, raw: bytes | Raw) -> Template:
         stored = msgspec.json.decode(raw, type=_TemplateDocument)
         meta, pod = stored.metadata, stored.template
-        return cls(
-            f"{meta.namespace}/{meta.name}", meta.resource_version, pod, digest(pod.get("spec"))
-        )
+        key, spec = f"{meta.namespace}/{meta.name}", pod.get("spec") or {}
+        images = msgspec.convert(spec, TemplateSpec).images
+        return cls(key, meta.resource_version, pod, digest(spec), images)
 
 
 class _JobStatus(Wire, frozen=True):

@@ -35,6 +35,7 @@ END_OF_PAUSE = f"{APP}-unpause"
 """The field manager under which the leader asks the webhook to end a pause."""
 CARRIED_LABEL = "readiness.k8s.io/carried"
 """An earlier release put it on pods. We only take it off."""
+PREFETCH_LABEL = "readiness.k8s.io/prefetch"
 TEST_LABEL = "readiness.k8s.io/test"
 TEST_ORIGIN = "readiness.k8s.io/test-origin"
 

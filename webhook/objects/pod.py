@@ -35,6 +35,7 @@ class ContainerState(Wire, frozen=True):
 class _Container(Wire, frozen=True):
     name: str = ""
     container_id: str = field(name="containerID", default="")
+    image_id: str = field(name="imageID", default="")
     ready: bool = False
     state: ContainerState = ContainerState()
     last_state: ContainerState = ContainerState()
@@ -91,7 +92,13 @@ class PodDocument(Wire, frozen=True):
         meta = self.metadata
         is_fixture = self.daemon_set or "kubernetes.io/config.mirror" in (meta.annotations or {})
         is_over = self.status.phase in ("Failed", "Succeeded")
-        return not (is_fixture or is_over or names.TEST_LABEL in (meta.labels or {}))
+        is_ours = {names.TEST_LABEL, names.PREFETCH_LABEL}.intersection(meta.labels or ())
+        return not (is_fixture or is_over or is_ours)
+
+    @property
+    def has_images(self) -> bool:
+        statuses = self.status.init_container_statuses + self.status.container_statuses
+        return bool(statuses) and all(each.image_id for each in statuses)
 
     @property
     def run(self) -> int:
@@ -178,6 +185,7 @@ class Pod(Struct, frozen=True, gc=False):
     carried_from: str | None = None
     """With the label `carried`: the generation that it had before an earlier release added one."""
     unschedulable: bool = False
+    has_images: bool = False
 
     @classmethod
     def decode(cls, raw: bytes | msgspec.Raw) -> Pod:
@@ -203,6 +211,7 @@ class Pod(Struct, frozen=True, gc=False):
             not meta.deletion_timestamp and pod.status.phase not in ("Failed", "Succeeded"),
             _one_less(labels.get(GENERATION_LABEL, "")) if names.CARRIED_LABEL in labels else None,
             pod.unschedulable,
+            pod.has_images,
         )
 
 

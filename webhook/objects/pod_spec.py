@@ -40,8 +40,10 @@ class SchedulingGate(Wire, frozen=True):
     name: str = ""
 
 
-class _InitContainer(Wire, frozen=True):
+class Container(Wire, frozen=True):
     name: str = ""
+    image: str = ""
+    image_pull_policy: str = ""
     restart_policy: str = ""
 
 
@@ -52,7 +54,7 @@ class PodSpec(Wire, frozen=True):
     affinity: _Affinity = _Affinity()
     tolerations: tuple[Toleration, ...] = ()
     scheduling_gates: tuple[SchedulingGate, ...] = ()
-    init_containers: tuple[_InitContainer, ...] = ()
+    init_containers: tuple[Container, ...] = ()
 
     @property
     def sidecars(self) -> set[str]:

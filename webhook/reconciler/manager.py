@@ -15,6 +15,7 @@ from webhook.reconciler.hold_metrics import HoldMetrics
 from webhook.reconciler.jobs import JobReconciler
 from webhook.reconciler.nodes import NodeReconciler
 from webhook.reconciler.pods import PodReconciler
+from webhook.reconciler.prefetch import PrefetchReconciler
 from webhook.reconciler.recorder import Recorder
 from webhook.reconciler.rules import RuleReconciler
 
@@ -23,8 +24,13 @@ _LONGEST_DELAY_SECONDS = 10
 
 
 async def reconcile(
-    client: Client, caches: Caches, leads: Callable[[], bool], namespace: str
+    client: Client,
+    caches: Caches,
+    leads: Callable[[], bool],
+    namespace: str,
+    prefetch: tuple[str, ...] | None,
 ) -> None:
+    """`prefetch` has the Secrets to pull ahead with, and is None if we are not to."""
     # A node's write is guarded by the node's version, but nothing guards against stale rules.
     await asyncio.gather(caches.rules.catch_up(), caches.daemon_sets.catch_up())
     events = Events(client)
@@ -76,6 +82,11 @@ async def reconcile(
         (caches.jobs.coverage_listeners, rules.everything_changed),
         (jobs.listeners, rules.everything_changed),
     ]
+    optional = []
+    if prefetch is not None:
+        pulls = PrefetchReconciler(client, caches, nodes.planner, leads, namespace, prefetch)
+        wiring.append((nodes.listeners, pulls.check))
+        optional.append(pulls.run())
     with ExitStack() as stack:
         for listeners, listener in wiring:
             listeners.append(listener)
@@ -88,6 +99,7 @@ async def reconcile(
                 daemon_sets.run(),
                 pods.run(),
                 jobs.run(),
+                *optional,
                 backstop.run(),
                 holds.run(),
                 rules.run(until_calm),

@@ -48,6 +48,7 @@ class Spec(Wire, frozen=True):
     existing_nodes: str = ""
     stable_seconds: int = 0
     recheck_after: tuple[str, ...] | None = None
+    prefetch_images: tuple[str, ...] = ()
     on_deadline: str = "Hold"
     on_failure: str = "Hold"
 

@@ -88,6 +88,11 @@ rules:
     resources: [configmaps]
     resourceNames: [{{ $name }}]
     verbs: [get, update]
+  {{- if .Values.prefetch.enabled }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, delete]
+  {{- end }}
   {{- if not .Values.certManager.enabled }}
   - apiGroups: [""]
     resources: [secrets]

@@ -98,6 +98,12 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --port={{ .Values.ports.webhook }}
             - --health-port={{ .Values.ports.health }}
+            {{- if .Values.prefetch.enabled }}
+            - --prefetch
+            {{- range .Values.prefetch.imagePullSecrets }}
+            - {{ printf "--prefetch-secret=%s" .name | quote }}
+            {{- end }}
+            {{- end }}
             {{- if .Values.certManager.enabled }}
             - --cert-dir=/certs
             {{- end }}
