@@ -10,6 +10,7 @@ from webhook.gates.verdict import Verdicts
 from webhook.objects import names
 from webhook.objects.jobs import Job, Origin, Template, digest
 from webhook.objects.node import Node
+from webhook.objects.states import Failed, Held
 from webhook.objects.taints import Taint, Toleration, tolerating
 from webhook.objects.wire import Json, dig
 from webhook.rules.graph import Graph
@@ -54,16 +55,22 @@ def to_make(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) ->
 def to_delete(
     graph: Graph, node: Node | None, unfinished: Iterable[Job], seen: Observations
 ) -> Iterator[Job]:
-    """Those whose hold has ended. One that has just passed is about to finish, and has a log."""
+    """Those that can decide nothing any more, such as one that hangs, but may hold devices.
+
+    One that is about to finish by itself stays, for its log.
+    """
     current = set()
     for step in graph.governing(node.labels) if node else ():
-        if node and step.rule.test.used and (hold := node.record.held.get(step.rule.gate)):
-            current.add(step.rule.test.job_key(step.rule.name, node, hold.evidence.check))
+        rule = step.rule
+        if node and rule.test.used:
+            state = node.record.state(rule.gate)
+            if isinstance(state, Held) and not isinstance(state, Failed):
+                current.add(rule.test.job_key(rule.name, node, state.hold.evidence.check))
     for job in unfinished:
-        known = seen.tests.get(job.key.partition("/")[0])
-        attempts = known.attempts.get(job.uid, ()) if known else ()
-        if job.key not in current and not any(each.exit_code == 0 for each in attempts):
-            yield job
+        if job.key not in current and (known := seen.tests.get(job.key.partition("/")[0])):
+            codes = [each.exit_code for each in known.attempts.get(job.uid, ())]
+            if 0 not in codes and sum(map(bool, codes)) <= job.retries:
+                yield job
 
 
 def _pod(graph: Graph, rule: Rule, template: Template) -> Json:

@@ -52,18 +52,20 @@ class JobCache:
         """Called when a template, `tests` or `refused` changes."""
 
     def follow(self, namespaces: Collection[str]) -> None:
-        """One that no rule names any more is followed until its last Job has ended."""
+        """One that no rule names any more is followed while we can still end a Job in it."""
         self._wanted = namespaces
-        busy = {key.partition("/")[0] for jobs in self.unfinished.values() for key in jobs}
-        for namespace in self._watches.keys() - namespaces - busy:
-            for watch in self._watches.pop(namespace)[1]:
-                watch.stop()
+        for namespace in self._watches.keys() - namespaces:
+            known, watches = self._watches[namespace]
+            left = [job for job in known.jobs.values() if job.node and job.ended is None]
+            if not left or any(each.refused for each in watches):
+                self._drop(namespace)
         for namespace in set(namespaces) - self._watches.keys():
             self._watch(namespace)
         self._publish()
 
     def stop(self) -> None:
-        self.unfinished.clear()
+        for namespace in list(self._watches):
+            self._drop(namespace)
         self.follow(())
 
     async def filled(self) -> None:
@@ -81,8 +83,18 @@ class JobCache:
         pods.listeners += known.attempt_changed, self._wake
         self._watches[namespace] = known, [templates, jobs, pods]
         for watch in self._watches[namespace][1]:
-            watch.on_answer = self._publish
+            watch.on_answer = self._follow_again
             watch.start()
+
+    def _drop(self, namespace: str) -> None:
+        known, watches = self._watches.pop(namespace)
+        for watch in watches:
+            watch.stop()
+        for job in known.jobs.values():
+            self._forget(job)
+
+    def _follow_again(self) -> None:
+        self.follow(self._wanted)
 
     def _publish(self) -> None:
         before = set(self.tests), self.refused
@@ -102,15 +114,19 @@ class JobCache:
         for listener in self.coverage_listeners:
             listener()
 
+    def _forget(self, job: Job) -> None:
+        self.unfinished[job.node].pop(job.key, None)
+        if not self.unfinished[job.node]:
+            del self.unfinished[job.node]
+
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if old and old.node in self.unfinished:
-            self.unfinished[old.node].pop(old.key, None)
-            if not self.unfinished[old.node]:
-                del self.unfinished[old.node]
-        if new and new.ended is None:
+        if old:
+            self._forget(old)
+        # A Job that names no node has our label, but someone else made it.
+        if new and new.node and new.ended is None:
             self.unfinished[new.node][new.key] = new
         elif self._watches.keys() - self._wanted:
-            asyncio.get_running_loop().call_soon(lambda: self.follow(self._wanted))
+            asyncio.get_running_loop().call_soon(self._follow_again)
 
     def _wake(self, old: Job | Attempt | None, new: Job | Attempt | None) -> None:
         for node in {each.node for each in (old, new) if each}:

@@ -43,8 +43,13 @@ class _JobStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
 
 
+class _JobSpec(Wire, frozen=True):
+    backoff_limit: int = 0
+
+
 class _JobDocument(Wire, frozen=True):
     metadata: Meta
+    spec: _JobSpec = _JobSpec()
     status: _JobStatus = _JobStatus()
 
 
@@ -68,6 +73,7 @@ class Job(Struct, frozen=True, gc=False):
     template: str
     pod: str
     remade: int
+    retries: int
     ended: float | None
 
     @classmethod
@@ -93,6 +99,7 @@ class Job(Struct, frozen=True, gc=False):
             intern(origin.template),
             intern(origin.pod),
             origin.remade,
+            stored.spec.backoff_limit,
             next(ends, None),
         )
 
@@ -136,6 +143,13 @@ def _states(pod: PodDocument) -> list[ContainerState]:
     return [each.state for each in statuses if each.name not in pod.spec.sidecars]
 
 
+def _cannot_run(state: ContainerState) -> bool:
+    """The other containers may be waiting for this one, so how they fare says nothing."""
+    if state.waiting:
+        return state.waiting.reason != "PodInitializing"
+    return state.terminated is not None and state.terminated.reason in _NOT_ITS_OWN_EXIT
+
+
 def _outcome(pod: PodDocument) -> tuple[int | None, str]:
     status = pod.status
     disrupted = any(c.type == "DisruptionTarget" and c.status == "True" for c in status.conditions)
@@ -143,17 +157,13 @@ def _outcome(pod: PodDocument) -> tuple[int | None, str]:
         return None, "was evicted or deleted"
     if status.phase == "Succeeded":
         return 0, ""
-    ended = [each.terminated for each in _states(pod) if each.terminated]
-    failed = [each for each in ended if each.exit_code]
-    if (
-        status.phase == "Failed"
-        and failed
-        and not any(e.reason in _NOT_ITS_OWN_EXIT for e in failed)
-    ):
+    failed = [each.terminated for each in _states(pod) if each.terminated]
+    failed = [each for each in failed if each.exit_code]
+    if status.phase == "Failed" and failed and not any(map(_cannot_run, _states(pod))):
+        # The kubelet speaks if it stopped the pod, as at its own activeDeadlineSeconds.
+        said = status.message or failed[0].message.strip() or failed[0].reason
         # The end of a log says the most.
-        return failed[0].exit_code, (failed[0].message.strip() or failed[0].reason)[
-            -_LONGEST_MESSAGE:
-        ]
+        return failed[0].exit_code, said[-_LONGEST_MESSAGE:]
     said = ": ".join(filter(None, [pod.trouble, status.message or pod.details]))
     return None, said[:_LONGEST_MESSAGE]
 
@@ -161,7 +171,8 @@ def _outcome(pod: PodDocument) -> tuple[int | None, str]:
 def _running_since(pod: PodDocument) -> float | None:
     """A kubelet's clock can be behind, but nothing starts before its pod is made."""
     starts = [seconds_of(each.running.started_at) for each in _states(pod) if each.running]
-    if not starts or pod.metadata.deletion_timestamp or pod.status.phase == "Failed":
+    is_over = pod.metadata.deletion_timestamp or pod.status.phase == "Failed"
+    if not starts or is_over or any(map(_cannot_run, _states(pod))):
         return None
     made = pod.metadata.creation_timestamp
     return max(made.timestamp() if made else 0, min(each or 0 for each in starts))

@@ -1,6 +1,8 @@
-"""Making the Jobs that tests call for, and deleting those whose hold has ended."""
+"""Making the Jobs that tests call for, and deleting those that can decide nothing any more."""
 
 import asyncio
+import math
+from collections import defaultdict
 from collections.abc import Callable
 
 from webhook.agents import jobs
@@ -33,17 +35,21 @@ class JobReconciler:
     ) -> None:
         self._client, self._caches, self._planner = client, caches, planner
         self._account = f"{namespace}:{APP}"
-        self._queue = WorkQueue("Job", self._reconcile, leads)
-        self._timers = Timers(self._queue.add)
-        self._made: dict[str, set[str]] = {}
-        """By node, the Jobs that we have made, until the watch shows one of the node's."""
+        # Devices must not stay taken while a thousand Jobs wait for their turn to be made.
+        self._making = WorkQueue("Job", self._make_all, leads)
+        self._deleting = WorkQueue("Job", self._delete_all, leads)
+        self._timers = Timers(self._making.add)
+        self._refusals: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        """What the API server said, by obstacle and then by node."""
         self.listeners: list[Callable[[], None]] = []
         """Called when `Caches.obstacles` changes."""
 
     async def run(self) -> None:
         self.coverage_changed()
         try:
-            await self._queue.run(_WRITERS)
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._making.run(_WRITERS))
+                tasks.create_task(self._deleting.run(_WRITERS))
         finally:
             self._timers.cancel_all()
 
@@ -57,61 +63,71 @@ class JobReconciler:
                 )
                 is_refused = namespace in self._caches.jobs.refused
                 self._report(NO_TEST_RIGHTS.key(rule), command if is_refused else "")
+                self._report_refusal(JOB_REFUSED.key(rule))
         for name in self._caches.jobs.unfinished:
             self.check(name)
 
-    def job_changed(self, name: str) -> None:
-        self._made.pop(name, None)
-        self.check(name)
-
     def check(self, name: str) -> None:
-        if self._caches.jobs.tests and (self._to_make(name) or self._to_delete(name)):
-            self._queue.add(name)
+        if self._caches.jobs.tests:
+            if self._to_make(name):
+                self._making.add(name)
+            if self._to_delete(name, self._caches.nodes.items.get(name)):
+                self._deleting.add(name)
+
+    job_changed = check
 
     def _to_make(self, name: str) -> list[jobs.Make]:
-        caches, made = self._caches, self._made.get(name, ())
+        caches = self._caches
         node, entry = caches.nodes.items.get(name), self._planner.counts.entries.get(name)
         if not (node and entry):
             return []
-        due = jobs.to_make(caches.graph, node, entry.unsettled, caches.observe())
-        return [each for each in due if each.document["metadata"]["name"] not in made]
+        return list(jobs.to_make(caches.graph, node, entry.unsettled, caches.observe()))
 
-    def _to_delete(self, name: str, node: Node | None = None) -> list[Job]:
+    def _to_delete(self, name: str, node: Node | None) -> list[Job]:
         caches = self._caches
-        unfinished = caches.jobs.unfinished.get(name, {}).values()
-        node = node or caches.nodes.items.get(name)
-        return (
-            list(jobs.to_delete(caches.graph, node, unfinished, caches.observe()))
-            if unfinished
-            else []
-        )
+        if not (unfinished := caches.jobs.unfinished.get(name)):
+            return []
+        return list(jobs.to_delete(caches.graph, node, unfinished.values(), caches.observe()))
 
-    async def _reconcile(self, name: str) -> None:
-        if self._to_delete(name):
-            # The last leader may have made the Job for a hold that our cache does not show yet.
-            for job in self._to_delete(name, await read_node(self._client, name)):
-                await delete_job(self._client, job)
+    async def _delete_all(self, name: str) -> None:
+        # The last leader may have made the Job for a hold that our cache does not show yet.
+        for job in self._to_delete(name, await read_node(self._client, name)):
+            await delete_job(self._client, job)
+
+    async def _make_all(self, name: str) -> None:
+        """A Job's name is fixed, so one that the watch has yet to show is only a conflict."""
+        errors: dict[str, ApiError] = {}
+        waits = []
         for make in self._to_make(name):
             if (wait := make.not_before - self._caches.now()) > 0:
-                self._timers.set(name, wait)
-            else:
-                await self._make(name, make)
-
-    async def _make(self, name: str, make: jobs.Make) -> None:
-        meta, obstacle = make.document["metadata"], JOB_REFUSED.key(make.rule)
-        try:
-            if make.instead_of:
-                await delete_job(self._client, make.instead_of)
-            self._made.setdefault(name, set()).add(meta["name"])
-            await self._client.save(paths.within(paths.JOBS, meta["namespace"]), make.document)
-            self._report(obstacle, "")
-        except ApiError as error:
-            self._made.pop(name, None)
-            if error.refused:
-                self._report(obstacle, str(error))
-            raise
-        finally:
+                waits.append(wait)
+                continue
+            try:
+                await self._make(make)
+            except ApiError as error:
+                errors[JOB_REFUSED.key(make.rule)] = error
             await asyncio.sleep(_WRITERS / _JOBS_A_SECOND)
+        self._timers.set(name, min(waits, default=math.inf))
+        for key in self._refusals.keys() | errors.keys():
+            if key not in errors:
+                self._refusals[key].pop(name, None)
+            elif errors[key].refused:
+                self._refusals[key][name] = str(errors[key])
+            self._report_refusal(key)
+        if errors:
+            raise next(iter(errors.values()))
+
+    async def _make(self, make: jobs.Make) -> None:
+        if make.instead_of:
+            await delete_job(self._client, make.instead_of)
+        namespace = make.document["metadata"]["namespace"]
+        await self._client.save(paths.within(paths.JOBS, namespace), make.document)
+
+    def _report_refusal(self, key: str) -> None:
+        """Each message names its Job, so the status keeps to the first and does not churn."""
+        if not (said := next(iter(self._refusals[key].values()), "")):
+            del self._refusals[key]
+        self._report(key, said)
 
     def _report(self, key: str, obstacle: str) -> None:
         before, self._caches.obstacles[key] = self._caches.obstacles.get(key), obstacle
