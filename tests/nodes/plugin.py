@@ -29,7 +29,7 @@ def answer(*fields):
 
 def list_and_watch(request, context):
     Path("/run", KIND).touch()
-    yield message(message("first", "Healthy"))
+    yield message(message("first", "Healthy")) + message(message("second", "Healthy"))
     threading.Event().wait()
 
 
@@ -45,6 +45,7 @@ SERVICES = {
     },
     "v1beta1.DevicePlugin": {
         "GetDevicePluginOptions": answer(),
+        "Allocate": answer(message()),
         "ListAndWatch": grpc.unary_stream_rpc_method_handler(list_and_watch),
     },
     "csi.v1.Node": {"NodeGetInfo": grpc.unary_unary_rpc_method_handler(node_get_info)},
