@@ -137,3 +137,12 @@ async def test_the_backstop_can_be_turned_off_and_the_server_may_touch_only_its_
     assert [(each["resources"], each["resourceNames"]) for each in rights] == [
         (["validatingadmissionpolicies"], ["node-readiness-webhook"])
     ]
+
+
+async def test_the_rights_to_replace_a_node_come_only_with_their_value():
+    async def rights(*settings):
+        role = of_kind(await rendered(*settings), "ClusterRole")[0]
+        return {(v, r) for each in role["rules"] for v in each["verbs"] for r in each["resources"]}
+
+    added = await rights("replacement.enabled=true") - await rights()
+    assert added == {("delete", "nodes"), ("patch", "nodes/status")}

@@ -24,6 +24,10 @@ backstop:
   # Have the API server keep a new node closed while no replica answers.
   enabled: true
 
+replacement:
+  # Grant the rights that onFailure: Replace needs, to set a node's conditions and to delete a Node.
+  enabled: false
+
 # For clusters where the CNI's rule has dependencies, or the API server cannot reach pods.
 hostNetwork: false
 # With hostNetwork, these must be free on the node.

@@ -34,11 +34,14 @@ def _preview(traces: Traces, namespace: str) -> list[str]:
     changes = [(node, plan.cleaned(node, traces.rules)) for node in traces.nodes]
     taints = sum(len(node.taints) - len(cleaned.taints) for node, cleaned in changes)
     cordons = sum(node.unschedulable != cleaned.unschedulable for node, cleaned in changes)
+    requests = sum(node.replacement_requested for node in traces.nodes)
     return [
         "This lets work onto nodes that are not ready. It will:",
         f"- delete our webhook configurations and the backstop, and stop the server in {namespace}",
         f"- remove {counted(taints, 'taint')}, {counted(cordons, 'cordon')} and our marks and "
         f"labels from {counted(len(changes), 'node')}",
+        f"- take back the request to replace {counted(requests, 'node')}",
+        f"- delete {counted(len(traces.tests), 'unfinished test Job')}",
         f"- remove the scheduling gate from {counted(len(traces.pods), 'pod')}",
         f"- finish a change of tolerations on {counted(len(traces.unfinished), 'DaemonSet')}",
         f"- remove the finalizer from {counted(len(traces.with_finalizer), 'rule')}",

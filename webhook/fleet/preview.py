@@ -7,13 +7,16 @@ from msgspec.structs import replace
 
 from webhook.agents import tolerations
 from webhook.fleet.budgets import Budgets
+from webhook.fleet.replacement import has_failed
 from webhook.fleet.snapshot import Snapshot
 from webhook.gates import forecast
 from webhook.gates.evaluate import evaluate
+from webhook.gates.subject import no_room
 from webhook.messages.fault import Cause
-from webhook.messages.wording import counted, duration, quoted
+from webhook.messages.wording import counted, duration, listing, quoted
 from webhook.objects.node import Node
 from webhook.objects.taints import Gate, repels
+from webhook.rules.allowance import FULL
 from webhook.rules.rule import RECOVERY, Rule
 from webhook.rules.steps import GateSet, with_upstream
 from webhook.signals.signal import Observations
@@ -38,6 +41,7 @@ class Preview:
         self._budgets = Budgets()
         self._taken: dict[str, set[str]] = {}
         """The rules that would taint each node."""
+        self._replaced: list[str] = []
 
     def steps(self) -> Iterator[None]:
         """Each step is short, so that a server can do other work in between."""
@@ -57,6 +61,16 @@ class Preview:
         for node in self._working:
             nodes[node.name] = self._written(node, moved, grants=())
             yield
+        for node in list(self._after.nodes.values()) if self._changed.replaces else ():
+            if node.unopened:
+                verdict = evaluate(graph, node, self._seen, no_room).get(gate)
+                if (
+                    verdict
+                    and verdict.rule.name == self._changed.name
+                    and has_failed(node, verdict)
+                ):
+                    self._replaced.append(node.name)
+                yield
         granting = True
         while granting:
             granting = False
@@ -101,6 +115,12 @@ class Preview:
                     + (f"; maxDisrupted defers {deferred} more." if deferred else ".")
                     + (" Nodes that report nothing go out one at a time." if one_by_one else "")
                 )
+        if failed := sorted(self._replaced):
+            yield (
+                f"{forecast.will(self._changed)} ask at once to replace up to "
+                f"{counted(min(len(failed), FULL), 'new node')}, of those that are Failed or "
+                f"overdue: {listing(failed)}."
+            )
         if self._changed.name in graph.in_force and not self._changed.spec.suspend:
             for doubt in doubts(graph.rules[self._changed.name], self._working, self._seen):
                 yield f"rule {quoted(self._changed.name)}: {doubt.text}. {doubt.next_step}"

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from webhook.agents.tolerations import to_tolerate
 from webhook.fleet.counts import FleetCounts
+from webhook.fleet.replacement import has_failed
 from webhook.fleet.snapshot import Snapshot
 from webhook.fleet.soundness import soundness
 from webhook.fleet.tallies import Tally
@@ -25,7 +26,7 @@ def node_counts(rule: Rule, fleet: FleetCounts) -> dict[str, int]:
     return {"selected": sum(by_state.values()), **by_state, "overdue": counts[Tally.OVERDUE]}
 
 
-def outlook(graph: Graph, rule: Rule, fleet: FleetCounts) -> str:
+def outlook(graph: Graph, rule: Rule, fleet: FleetCounts, snapshot: Snapshot | None = None) -> str:
     """What is about to happen, which the counts do not show. Nothing, as a rule."""
     if rule.name in graph.dry_runs:
         return f"without dryRun: {_dry_run_results(graph, rule, fleet)['summary']}"
@@ -36,7 +37,19 @@ def outlook(graph: Graph, rule: Rule, fleet: FleetCounts) -> str:
         )
     if waiting := sum(fleet.budgets.claims(rule.name).values()):
         parts.append(f"{waiting} to be tainted once the budget has room")
+    if snapshot and rule.replaces and (waiting := _unreplaced(snapshot, rule, fleet)):
+        parts.append(
+            f"{waiting} not replaced, as the allowance is used up. Find the cause, then edit "
+            "the rule to fill it"
+        )
     return "; ".join(parts)
+
+
+def _unreplaced(snapshot: Snapshot, rule: Rule, fleet: FleetCounts) -> int:
+    allowance = snapshot.latest_rules.get(rule.name, rule).allowance
+    held = () if allowance.left else fleet.held_longest(rule, len(fleet.entries))
+    failed = (node for name, verdict in held if has_failed(node := snapshot.nodes[name], verdict))
+    return sum(not (node.replacement_requested or allowance.paid_for(node.uid)) for node in failed)
 
 
 def _dry_run_results(graph: Graph, rule: Rule, fleet: FleetCounts) -> Json:
@@ -80,7 +93,7 @@ def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) 
             }
         ],
     }
-    if coming := outlook(graph, rule, fleet):
+    if coming := outlook(graph, rule, fleet, snapshot):
         status["outlook"] = coming
     if rule.go_signal:
         status["activeSelector"] = f"{rule.go_signal}=true"

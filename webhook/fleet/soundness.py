@@ -43,6 +43,12 @@ class Obstacle(NamedTuple):
 
 NO_TEST_RIGHTS = Obstacle("MissingRights", "We may not run tests in that namespace. Run: ")
 JOB_REFUSED = Obstacle("JobRefused", "The API server refuses the test's Job: ")
+NO_REPLACE_RIGHTS = Obstacle(
+    "MissingRights",
+    "Failed nodes stay held. To have them replaced, set the chart value replacement.enabled. "
+    "We may not: ",
+)
+ENFORCED = Soundness(True, "Enforced", "The rule is in force.")
 
 
 def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
@@ -84,6 +90,8 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
         return Soundness(False, "AwaitingTolerations", message)
     if not rule.spec.suspend and (stuck := _left_lacking(graph, daemon_sets, rule)):
         return Soundness(False, "MissingTolerations", what_to_give(graph, stuck))
+    if rule.replaces and (no_rights := NO_REPLACE_RIGHTS.of(snapshot, rule)):
+        return no_rights
     if rule.spec.dry_run:
         return Soundness(True, "DryRun", "The rule only reports, in status.dryRunResults.")
     if rule.spec.suspend:
@@ -91,7 +99,7 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
     if rule.deleting:
         dependents = listing(graph.dependents(rule.name)) or "none"
         return Soundness(True, "Terminating", f"The rule stays for its dependents: {dependents}.")
-    return Soundness(True, "Enforced", "The rule is in force.")
+    return ENFORCED
 
 
 def _held_up(snapshot: Snapshot, rule: Rule) -> Soundness | None:

@@ -38,6 +38,12 @@ CARRIED_LABEL = "readiness.k8s.io/carried"
 TEST_LABEL = "readiness.k8s.io/test"
 TEST_ORIGIN = "readiness.k8s.io/test-origin"
 
+REPLACEMENT_REQUESTED = "ReplacementRequested"
+TEST_FAILED, OVERDUE = "TestFailed", "Overdue"
+"""The reasons that we give that condition."""
+KARPENTER_FINALIZER = "karpenter.sh/termination"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+
 NOT_READY = "node.kubernetes.io/not-ready"
 NOT_READY_GATE = f"{NOT_READY}:NoSchedule"
 UNREACHABLE = "node.kubernetes.io/unreachable"

@@ -178,6 +178,12 @@ class Node(Struct, frozen=True, gc=False):
         )
 
     @property
+    def replacement_requested(self) -> bool:
+        """By us. With any other reason, the condition is someone else's."""
+        found = self.conditions.get(names.REPLACEMENT_REQUESTED)
+        return found is not None and found.reason in (names.TEST_FAILED, names.OVERDUE)
+
+    @property
     def rebooted(self) -> bool:
         """A boot ID that we see for the first time is no reboot."""
         return bool(self.record.boot and self.boot_id) and self.record.boot != self.boot_id

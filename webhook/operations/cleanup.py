@@ -10,9 +10,12 @@ from webhook.cluster import paths, snapshot
 from webhook.cluster.backstop import open_node
 from webhook.cluster.client import STRATEGIC, Client
 from webhook.cluster.errors import ApiError
+from webhook.cluster.jobs import OURS, delete_job
 from webhook.cluster.lease import live_holder
+from webhook.cluster.nodes import read_node, withdraw_request
 from webhook.gates import plan
 from webhook.objects import names
+from webhook.objects.jobs import Job as TestJob
 from webhook.objects.node import Node
 from webhook.objects.pod import UNGATE, Pod
 from webhook.objects.wire import dig
@@ -38,6 +41,8 @@ class Traces(NamedTuple):
     """The DaemonSets that are paused, or have pods with the label `carried`."""
     strays: list[Pod]
     """The pods that have that label and no DaemonSet."""
+    tests: list[TestJob]
+    """Those that have not ended, and may have devices."""
 
     @property
     def with_finalizer(self) -> list[Rule]:
@@ -45,7 +50,8 @@ class Traces(NamedTuple):
 
     @property
     def total(self) -> int:
-        return len([*self.nodes, *self.pods, *self.unfinished, *self.strays, *self.with_finalizer])
+        others = [*self.unfinished, *self.strays, *self.tests, *self.with_finalizer]
+        return len(self.nodes) + len(self.pods) + len(others)
 
 
 async def find_traces(client: Client) -> Traces:
@@ -57,14 +63,20 @@ async def find_traces(client: Client) -> Traces:
         if not error.gone:
             raise
     nodes = (await snapshot.read_nodes(client)).values()
-    marked = [node for node in nodes if plan.cleaned(node, rules) != node or node.has_birth_taint]
+    marked = [
+        node
+        for node in nodes
+        if plan.cleaned(node, rules) != node or node.has_birth_taint or node.replacement_requested
+    ]
     gated = await snapshot.read_gated_pods(client)
     daemon_sets = await snapshot.read_daemon_sets(client)
     carried = await pauses.find_carried_pods(client)
     owners = {pod.daemon_set for pod in carried}
     unfinished = [key for key, each in daemon_sets.items() if each.paused or key in owners]
     strays = [pod for pod in carried if pod.daemon_set not in daemon_sets]
-    return Traces(rules, marked, gated, unfinished, strays)
+    jobs = [TestJob.decode(raw) async for raw in client.items(paths.JOBS, OURS)]
+    tests = [job for job in jobs if job.ended is None]
+    return Traces(rules, marked, gated, unfinished, strays, tests)
 
 
 async def stop_server(client: Client, namespace: str) -> None:
@@ -99,6 +111,10 @@ async def remove(client: Client, traces: Traces, advance: Callable[[], None]) ->
 
     async def clean_node(node: Node, change: Job) -> None:
         await change()
+        # Lifting a taint takes the request back, but someone else may have lifted the last one.
+        latest = await read_node(client, node.name) if node.replacement_requested else None
+        if latest and latest.replacement_requested:
+            await withdraw_request(client, latest)
         if node.has_birth_taint:
             await open_node(client, node.name)
 
@@ -115,6 +131,7 @@ async def remove(client: Client, traces: Traces, advance: Callable[[], None]) ->
 
     jobs: list[tuple[str, Job]] = [
         *((f"node {each.name}", node_job(each)) for each in traces.nodes),
+        *((f"Job {job.key}", partial(delete_job, client, job)) for job in traces.tests),
         *((f"pod {pod.key}", partial(ungate, pod.key)) for pod in traces.pods),
         *((f"pod {pod.key}", partial(pauses.put_back, client, pod)) for pod in traces.strays),
         *((f"rule {rule.name}", partial(free_rule, rule.name)) for rule in traces.with_finalizer),

@@ -15,6 +15,7 @@ from webhook.reconciler.jobs import JobReconciler
 from webhook.reconciler.nodes import NodeReconciler
 from webhook.reconciler.pods import PodReconciler
 from webhook.reconciler.recorder import Recorder
+from webhook.reconciler.replacements import ReplacementReconciler
 from webhook.reconciler.rules import RuleReconciler
 
 _POLL_SECONDS = 0.05
@@ -31,6 +32,7 @@ async def reconcile(
     daemon_sets = DaemonSetReconciler(client, caches, leads, lambda: nodes.busy)
     pods = PodReconciler(client, caches, leads)
     jobs = JobReconciler(client, caches, nodes.planner, leads, namespace)
+    replacements = ReplacementReconciler(client, caches, nodes.planner, events, leads)
     rules = RuleReconciler(client, caches, nodes, leads)
     backstop = BackstopReconciler(client, caches, leads)
 
@@ -71,6 +73,10 @@ async def reconcile(
         (caches.jobs.coverage_listeners, jobs.coverage_changed),
         (caches.jobs.coverage_listeners, rules.everything_changed),
         (jobs.listeners, rules.everything_changed),
+        (nodes.listeners, replacements.check),
+        (caches.nodes.listeners, replacements.node_changed),
+        (caches.rules.listeners, replacements.rule_changed),
+        (replacements.listeners, rules.everything_changed),
     ]
     with ExitStack() as stack:
         for listeners, listener in wiring:
@@ -84,6 +90,7 @@ async def reconcile(
                 daemon_sets.run(),
                 pods.run(),
                 jobs.run(),
+                replacements.run(),
                 backstop.run(),
                 rules.run(until_calm),
                 events.run(until_calm),

@@ -94,7 +94,7 @@ class RuleReconciler:
         _report(rule, status)
         if FINALIZER not in finalizers and not rule.deleting:
             await self._client.patch(path, rule.finalizer_patch(present=True))
-        if StoredStatus.of(status) != rule.status:
+        if StoredStatus.of(status).digest != rule.status.digest:
             await self._write_status(rule, status)
         # A status looks at every node, and any report from a held node makes it due again.
         await asyncio.sleep(spent * (1 / _SHARE_OF_A_CORE - 1))
@@ -103,10 +103,11 @@ class RuleReconciler:
         if time.monotonic() < self._next_write.get(rule.name, 0):
             self._due.add(rule.name)
             return
-        patch = [
-            {"op": "test", "path": "/metadata/uid", "value": rule.metadata.uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]
+        # Field by field, so that the allowance stays as it is stored. A null removes its field.
+        parts = {f"/status/{key}": status.get(key) for key in (*rule.status.fields, *status)}
+        patch: list[Json] = [{"op": "test", "path": "/metadata/uid", "value": rule.metadata.uid}]
+        for path, value in parts.items() if rule.status.fields else [("/status", status)]:
+            patch.append({"op": "add", "path": path, "value": value})
         await self._client.patch(f"{paths.of(paths.RULES, rule.name)}/status", patch, JSON_PATCH)
         self._next_write[rule.name] = time.monotonic() + _STATUS_INTERVAL_SECONDS
         await asyncio.sleep(1 / _STATUSES_A_SECOND)

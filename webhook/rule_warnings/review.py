@@ -6,6 +6,7 @@ from webhook.gates import backstop
 from webhook.messages.wording import listing, quoted
 from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
+from webhook.objects.taints import repels
 from webhook.rule_warnings.daemonsets import daemon_set_warnings
 from webhook.rule_warnings.misspellings import misspelt_listings
 from webhook.rule_warnings.probes import probe_warnings
@@ -45,6 +46,16 @@ def cautions(rule: Rule, graph: Graph) -> Iterator[str]:
         yield (
             f"rule {name} is continuous, but Cluster Autoscaler takes a node with a startup-taint. "
             f"key for one that is still starting. Start the key with {names.STATUS_TAINT_PREFIX}."
+        )
+    if rule.replaces and not repels(rule.gate):
+        yield (
+            f"rule {name} lets work onto its nodes, and onFailure: Replace spares any node that "
+            "has been open. Use the effect NoSchedule."
+        )
+    if rule.replaces and rule.spec.on_deadline == "Release" and not rule.test.used:
+        yield (
+            f"rule {name} releases a node at its deadline, so onFailure: Replace never applies. "
+            "Remove one of the two."
         )
     awaited = rule.awaited_taint_keys
     others = graph.in_force.values() if any(key in graph.by_taint_key for key in awaited) else ()

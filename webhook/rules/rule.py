@@ -18,6 +18,7 @@ from webhook.objects.node import Node
 from webhook.objects.selectors import Selector
 from webhook.objects.taints import Gate, Taint
 from webhook.objects.wire import Json, Meta, Wire, dig
+from webhook.rules.allowance import Allowance
 from webhook.signals import KINDS
 from webhook.signals.conditions import Conditions
 from webhook.signals.node_test import NodeTest
@@ -76,12 +77,18 @@ class StoredStatus(Struct, frozen=True):
 
     digest: int = 0
     ready: Reported = Reported()
+    fields: tuple[str, ...] = ()
+    """Like the digest, these leave out the allowance, which has a writer of its own."""
+    allowance: Allowance = Allowance()
 
     @classmethod
     def of(cls, status: Json | None) -> StoredStatus:
         conditions = msgspec.convert(dig(status, "conditions") or (), tuple[Reported, ...])
         ready = next((each for each in conditions if each.type == "Ready"), Reported())
-        return cls(hash(msgspec.json.encode(status, order="sorted")), ready)
+        rest = dict(status or {})
+        allowance = msgspec.convert(rest.pop("replacements", {}), Allowance)
+        digest = hash(msgspec.json.encode(rest, order="sorted"))
+        return cls(digest, ready, tuple(rest), allowance)
 
 
 class Rule(Struct, frozen=True, dict=True):
@@ -186,6 +193,14 @@ class Rule(Struct, frozen=True, dict=True):
     @cached_property
     def bootstrap_only(self) -> bool:
         return self.spec.enforcement_mode == "bootstrap-only"
+
+    @cached_property
+    def replaces(self) -> bool:
+        return self.spec.on_failure == "Replace"
+
+    @cached_property
+    def allowance(self) -> Allowance:
+        return self.status.allowance.at(self.metadata.generation)
 
     @cached_property
     def dependencies(self) -> tuple[str, ...]:

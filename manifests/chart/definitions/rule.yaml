@@ -338,6 +338,23 @@ spec:
                     deferred: {type: integer, description: "Unmet, but left in service for now."}
                     failed: {type: integer, description: Held because the test has failed.}
                     overdue: {type: integer, description: Held for longer than deadlineSeconds.}
+                replacements:
+                  description: "For onFailure: Replace. It is written before a node is replaced."
+                  type: object
+                  properties:
+                    left: {type: integer, description: How many more nodes may be replaced. At most 3.}
+                    generation: {type: integer, format: int64, description: The generation that last filled the allowance.}
+                    nodes:
+                      description: The last ten nodes that we asked to have replaced, with the newest last.
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: object
+                        properties:
+                          name: {type: string}
+                          uid: {type: string}
+                          time: {type: string, format: date-time}
+                          reason: {type: string}
                 dryRunResults:
                   description: What a dry-run rule would do.
                   type: object

@@ -40,6 +40,14 @@ rules:
     resources: [validatingadmissionpolicies]
     resourceNames: [{{ $name }}]
     verbs: [list, watch, patch]
+  {{- if .Values.replacement.enabled }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  {{- end }}
   {{- if not .Values.certManager.enabled }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
