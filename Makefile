@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-nodes test-restarts lint soak fuzz bench manifests pins
+.PHONY: demo test test-nodes test-karpenter test-restarts lint soak fuzz bench manifests pins
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -19,6 +19,10 @@ test: $(INSTALLED)
 # Real kubelets, which need root. See docs/testing.md.
 test-nodes: $(INSTALLED)
 	$(BIN)/python -m tests.nodes $(ARGS)
+
+# Real Karpenter, which is built elsewhere. See docs/replacement.md.
+test-karpenter: $(INSTALLED)
+	$(BIN)/python -m tests.karpenter $(ARGS)
 
 # A rule arrives while one of two API servers restarts, 20 times over.
 test-restarts: $(INSTALLED)
