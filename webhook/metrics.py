@@ -131,7 +131,3 @@ def forget_fleet() -> None:
     for gauge in _RULE_GAUGES:
         gauge.clear()
     rules_total.set(0)
-
-
-replacements_left = Gauge(f"{_NS}_replacements_left", "Nodes that a rule may yet replace.", _RULE)
-replacements = Counter(f"{_NS}_replacements", "New nodes that a rule asked to replace.", _RULE)

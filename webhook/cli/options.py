@@ -1,17 +1,19 @@
 """The options and exit codes that commands share."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from webhook.messages.wording import printable
+from webhook.messages.wording import printable, quoted
 from webhook.objects.names import NAMESPACE
 
 type Command = Callable[..., Any]
 
 REFUSED = 1
 _FAILURES_SHOWN = 10
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 class Failure(click.ClickException):
@@ -25,6 +27,18 @@ class Failure(click.ClickException):
 
     def format_message(self) -> str:
         return "\n".join(map(printable, self.message.split("\n")))
+
+
+def as_seconds(_: click.Context, __: click.Parameter, written: str | None) -> int | None:
+    if written is None:
+        return None
+    parts = re.findall(r"([0-9]{1,5})([dhms])", written)
+    seconds = sum(int(count) * _UNITS[unit] for count, unit in parts)
+    if not seconds or "".join(map("".join, parts)) != written:
+        raise click.BadParameter(
+            f"{quoted(written)} is not a duration. Write it as 30m, 2h or 1h30m."
+        )
+    return seconds
 
 
 def cluster_options(command: Command) -> Command:

@@ -6,10 +6,9 @@ from msgspec.structs import replace
 
 from webhook.cli.consent import announced_target, consent_options, obtain_consent
 from webhook.cli.lookup import complete_rules, find_node, find_rule, node_options, parse_selector
-from webhook.cli.options import Failure, cluster_options
+from webhook.cli.options import Failure, as_seconds, cluster_options
 from webhook.cli.remote import on_target
 from webhook.cli.terminal import console
-from webhook.cli.waive import _seconds
 from webhook.cluster import snapshot
 from webhook.cluster.client import Client
 from webhook.fleet.snapshot import Snapshot
@@ -27,7 +26,7 @@ from webhook.rules.rule import Rule
 @click.option("--idle", is_flag=True, help="Only nodes that run just DaemonSets and static pods.")
 @click.option(
     "--older-than",
-    callback=lambda c, p, w: w and _seconds(c, p, w),
+    callback=as_seconds,
     metavar="DURATION",
     help="Only nodes that have not passed for this long, such as 7d, and are not Failed.",
 )

@@ -1,11 +1,10 @@
 import asyncio
-import re
 
 import click
 
 from webhook.cli.consent import announced_target, consent_options, obtain_consent
 from webhook.cli.lookup import complete_rules, find_node, find_rule, node_options, parse_selector
-from webhook.cli.options import Failure, cluster_options
+from webhook.cli.options import Failure, as_seconds, cluster_options
 from webhook.cli.remote import on_target
 from webhook.cli.terminal import console, text
 from webhook.cluster import snapshot
@@ -16,24 +15,13 @@ from webhook.objects.selectors import Selector
 from webhook.operations.waivers import Waiver
 
 _HOSTNAME = "kubernetes.io/hostname"
-_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-
-
-def _seconds(_: click.Context, __: click.Parameter, written: str) -> int:
-    parts = re.findall(r"([0-9]{1,5})([dhms])", written)
-    seconds = sum(int(count) * _UNITS[unit] for count, unit in parts)
-    if not seconds or "".join(map("".join, parts)) != written:
-        raise click.BadParameter(
-            f"{quoted(written)} is not a duration. Write it as 30m, 2h or 1h30m."
-        )
-    return seconds
 
 
 @click.command(epilog="Example: kubectl readiness waive gpu-driver --node gpu-17 --for 2h")
 @click.argument("rule", shell_complete=complete_rules)
 @node_options
 @click.option(
-    "--for", "seconds", required=True, callback=_seconds, metavar="DURATION", help="Such as 2h."
+    "--for", "seconds", required=True, callback=as_seconds, metavar="DURATION", help="Such as 2h."
 )
 @consent_options
 @cluster_options
