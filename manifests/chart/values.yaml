@@ -30,6 +30,10 @@ prefetch:
   # Secrets in our namespace, for images that the node's own credentials do not cover.
   imagePullSecrets: []
 
+replacement:
+  # Grant the rights that onFailure: Replace needs, to set a node's conditions and to delete a Node.
+  enabled: false
+
 # For clusters where the CNI's rule has dependencies, or the API server cannot reach pods.
 hostNetwork: false
 # With hostNetwork, these must be free on the node.

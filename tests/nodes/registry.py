@@ -1,4 +1,4 @@
-"""An image registry that each node reaches over one slow link, so that a pull takes a known time."""
+"""An image registry behind one slow link to each node, so that a pull takes a known time."""
 
 import asyncio
 import base64

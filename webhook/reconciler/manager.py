@@ -17,6 +17,7 @@ from webhook.reconciler.nodes import NodeReconciler
 from webhook.reconciler.pods import PodReconciler
 from webhook.reconciler.prefetch import PrefetchReconciler
 from webhook.reconciler.recorder import Recorder
+from webhook.reconciler.replacements import ReplacementReconciler
 from webhook.reconciler.rules import RuleReconciler
 
 _POLL_SECONDS = 0.05
@@ -38,6 +39,7 @@ async def reconcile(
     daemon_sets = DaemonSetReconciler(client, caches, leads, lambda: nodes.busy)
     pods = PodReconciler(client, caches, leads)
     jobs = JobReconciler(client, caches, nodes.planner, leads, namespace)
+    replacements = ReplacementReconciler(client, caches, nodes.planner, events, leads)
     rules = RuleReconciler(client, caches, nodes, leads)
     backstop = BackstopReconciler(client, caches, leads)
     holds = HoldMetrics(caches, nodes)
@@ -81,6 +83,10 @@ async def reconcile(
         (caches.jobs.coverage_listeners, jobs.coverage_changed),
         (caches.jobs.coverage_listeners, rules.everything_changed),
         (jobs.listeners, rules.everything_changed),
+        (nodes.listeners, replacements.check),
+        (caches.nodes.listeners, replacements.node_changed),
+        (caches.rules.listeners, replacements.rule_changed),
+        (replacements.listeners, rules.everything_changed),
     ]
     optional = []
     if prefetch is not None:
@@ -100,6 +106,7 @@ async def reconcile(
                 pods.run(),
                 jobs.run(),
                 *optional,
+                replacements.run(),
                 backstop.run(),
                 holds.run(),
                 rules.run(until_calm),
