@@ -11,7 +11,6 @@ from tests.e2e.harness import as_yaml, cluster_on, eventually
 from webhook import MANIFESTS
 from webhook.cluster import paths
 from webhook.objects.names import APP, NAMESPACE
-from webhook.objects.wire import timestamp
 
 
 async def helm(plane, *arguments):
@@ -62,11 +61,16 @@ async def test_one_chart_of_rules_and_daemon_sets_installs_upgrades_and_uninstal
 
 
 async def run_cleanup_job(cluster):
-    """Play the Job controller and the kubelet: run the job's arguments under the job's account."""
+    """Play the kubelet: run the job's arguments under the job's account."""
     path = paths.of("/apis/batch/v1/jobs", f"{NAMESPACE}/{APP}-cleanup")
 
     async def exists():
         return bool(await cluster.client.find(path))
+
+    def own_pods():
+        pods = (each.document for each in cluster.kubelets.pods.items.values())
+        running = (each for each in pods if each["status"]["phase"] == "Running")
+        return [each for each in running if each["metadata"]["name"].startswith(f"{APP}-cleanup")]
 
     await eventually(exists)
     pod = (await cluster.client.get(path))["spec"]["template"]["spec"]
@@ -75,15 +79,8 @@ async def run_cleanup_job(cluster):
     kubeconfig = cluster.plane.write_kubeconfig("cleanup", token.out.strip())
     result = await cluster.readiness(*pod["containers"][0]["args"], "--kubeconfig", kubeconfig)
     assert result.code == 0, result.err
-    kinds = ["SuccessCriteriaMet"] * (await cluster.minor_version() > 30) + ["Complete"]
-    conditions = [{"type": kind, "status": "True"} for kind in kinds]
-    done = {
-        "startTime": timestamp(0),
-        "completionTime": timestamp(1),
-        "succeeded": 1,
-        "conditions": conditions,
-    }
-    await cluster.client.patch(f"{path}/status", {"status": done})
+    await eventually(lambda: len(own_pods()), 1)
+    await cluster.kubelets.run(own_pods()[0], (0, ""))
 
 
 async def test_helm_uninstall_frees_every_node_and_pod_and_keeps_the_rules(plane):

@@ -38,7 +38,7 @@ async def test_mistakes_in_a_command_are_named(cluster):
         (["waive", "driver", "-l", "a=b=c", "--for", "1h"], "is not a label selector"),
         (["waive", "driver", "-l", "pool=cpu", "--for", "1h"], "governs no such node"),
         (["recheck", "driver"], "one of --node, --selector and --all"),
-        (["recheck", "driver", "--all"], "no such node is through the gate"),
+        (["recheck", "driver", "--all"], "no such node has passed or failed"),
     ):
         result = await cluster.readiness(*arguments, "--yes")
         assert (result.code, words in result.err) == (2, True), result.err

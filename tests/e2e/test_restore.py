@@ -45,7 +45,12 @@ async def born_with(cluster, pool):
 
 
 async def test_new_nodes_open_again_and_no_replica_is_ready_until_it_has_listed(cluster):
+    # An API server that has just started refuses us until it has read its roles.
+    refusals = [failure(403)]
+
     async def withhold_nodes(request):
+        if request.path == paths.NODES and refusals:
+            return refusals.pop()
         lists = request.path == paths.NODES and request.query.get("limit", "1") != "1"
         return failure(500) if lists else None
 

@@ -140,16 +140,19 @@ class Watch[T: Keyed]:
         return next(iter(self.items.values()), None)
 
     async def _run(self) -> None:
-        failures, version = 0, ""
+        failures, version, must_list = 0, "", False
         clock = asyncio.get_running_loop().time
         while True:
             began = clock()
             try:
-                if self.listing:
-                    await self._list()
-                elif (failures or self._version == version) and await self._is_ahead():
+                # Before any list, which would forget the version that shows a restore.
+                is_in_doubt = failures or self._version == version
+                if is_in_doubt and not self.listing and await self._is_ahead():
                     self._client.history.went_back(f"{self._path} is not yet at {self._version}")
                     return
+                if must_list or self.listing:
+                    self._version, must_list = "", False
+                    await self._list()
                 version = self._version
                 await self._watch()
                 # In a burst, the API server ends a watch as soon as it falls a little behind.
@@ -159,8 +162,7 @@ class Watch[T: Keyed]:
                 pause = backoff(failures, ceiling=2)
             except Exception as error:
                 # 410: our version is too old. 504: it is too new for this API server.
-                if not isinstance(error, ApiError) or error.status in (403, 410, 504):
-                    self._version = ""
+                must_list |= not isinstance(error, ApiError) or error.status in (403, 410, 504)
                 self._note_failure(error)
                 failures = 0 if clock() - began > _WATCH_SECONDS else failures
                 pause = backoff(failures, error, ceiling=5)

@@ -26,9 +26,9 @@ def node_counts(rule: Rule, fleet: FleetCounts) -> dict[str, int]:
     return {"selected": sum(by_state.values()), **by_state, "overdue": counts[Tally.OVERDUE]}
 
 
-def outlook(graph: Graph, rule: Rule, fleet: FleetCounts, snapshot: Snapshot | None = None) -> str:
+def outlook(snapshot: Snapshot, rule: Rule, fleet: FleetCounts) -> str:
     """What is about to happen, which the counts do not show. Nothing, as a rule."""
-    if rule.name in graph.dry_runs:
+    if rule.name in (graph := snapshot.graph).dry_runs:
         return f"without dryRun: {_dry_run_results(graph, rule, fleet)['summary']}"
     parts = []
     if waiting := fleet.by_rule[rule.name][Tally.IN_GRACE]:
@@ -37,7 +37,7 @@ def outlook(graph: Graph, rule: Rule, fleet: FleetCounts, snapshot: Snapshot | N
         )
     if waiting := sum(fleet.budgets.claims(rule.name).values()):
         parts.append(f"{waiting} to be tainted once the budget has room")
-    if snapshot and rule.replaces and (waiting := _unreplaced(snapshot, rule, fleet)):
+    if rule.replaces and (waiting := _unreplaced(snapshot, rule, fleet)):
         parts.append(
             f"{waiting} not replaced, as the allowance is used up. Find the cause, then edit "
             "the rule to fill it"
@@ -93,7 +93,7 @@ def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) 
             }
         ],
     }
-    if coming := outlook(graph, rule, fleet, snapshot):
+    if coming := outlook(snapshot, rule, fleet):
         status["outlook"] = coming
     if rule.go_signal:
         status["activeSelector"] = f"{rule.go_signal}=true"

@@ -78,7 +78,7 @@ def fleet_report(
             graph.depth(rule),
             *soundness(snapshot, rule),
             node_counts(rule, counts),
-            outlook(graph, rule, counts),
+            outlook(snapshot, rule, counts),
             places(snapshot.nodes, counts.budgets.in_the_way(graph, rule.name)),
         )
         for rule in by_depth(graph)
