@@ -64,12 +64,12 @@ async def installed_with(plane, rules):
         yield product
 
 
-async def start(plane, product):
+async def start(plane, product, *arguments):
     """One replica, bound to the Service's address so that no balancer is measured."""
     for replica in product.replicas:
         replica.process.kill()
         await plane.client.request("DELETE", paths.own(paths.LEASES, NAMESPACE))
-    replica = product.launch(host=product.service_ip)
+    replica = product.launch(*arguments, host=product.service_ip)
     await product.scale_up(1)
 
     async def has_backstop():

@@ -5,20 +5,20 @@ import yaml
 
 from tests.builders import burn_in_doc, template_doc
 from tests.chart import template
-from tests.e2e.harness import eventually
+from tests.e2e.harness import as_yaml, eventually
 from webhook.objects import names
 
 
-async def set_rights(cluster, enabled):
+async def role(enabled):
     rendered = await template(f"--set=prefetch.enabled={str(enabled).lower()}")
     documents = filter(None, yaml.safe_load_all(rendered.stdout))
-    await cluster.given(next(each for each in documents if each["kind"] == "Role"))
+    return as_yaml(next(each for each in documents if each["kind"] == "Role"))
 
 
 @pytest.fixture
 async def pulling(cluster):
     """A function that gives the images being pulled."""
-    await set_rights(cluster, True)
+    await cluster.kubectl("apply", "-f-", stdin=await role(enabled=True))
     await cluster.stop()
     await cluster.product.launch("--prefetch").until_ready()
     await cluster.product.scale_up(1)
@@ -27,7 +27,7 @@ async def pulling(cluster):
     await cluster.given(template_doc(), rule)
     yield lambda: [pod["spec"]["containers"][0]["image"] for pod in pods(cluster)]
     await cluster.stop()
-    await set_rights(cluster, False)
+    await cluster.kubectl("apply", "-f-", stdin=await role(enabled=False))
 
 
 def pods(cluster):
