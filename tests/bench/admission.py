@@ -137,8 +137,8 @@ async def rows(options):
     rounds = [await one_round(options.size(1000)) for _ in range(options.rounds)]
     medians, tails, rates = zip(*rounds, strict=True)
     yield rig.middle("Node CREATE with 10 rules, median", "ms", medians, "<= 1.35x")
-    yield rig.middle("Node CREATE with 10 rules, p99", "ms", tails)
-    yield rig.middle("Reviews a second", "/s", rates, ">= 0.5x")
+    yield rig.middle("Node CREATE with 10 rules, p99", "ms", tails, "<= 1.6x")
+    yield rig.middle("Reviews a second", "/s", rates, ">= 0.6x")
     busy = await during_a_release(count := options.size(5000))
     note = f"median {median(busy):.0f} ms, {len(busy)} samples"
     yield rig.Row(f"Node CREATE while releasing {count:,}, p99", "ms", rig.p99(busy), note=note)

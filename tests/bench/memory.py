@@ -1,5 +1,6 @@
 """What a large fleet costs: peak memory, and the work that heartbeats cause."""
 
+import asyncio
 import random
 import time
 
@@ -11,6 +12,7 @@ from webhook.cluster.client import MERGE, STRATEGIC
 from webhook.cluster.snapshot import read_nodes
 from webhook.objects.wire import timestamp
 from webhook.sandbox.kubelets import as_kubelet, condition
+from webhook.sandbox.processes import until
 from webhook.signals.csi_drivers import CSI_NODES
 
 DRIVER = "disk.example.com"
@@ -93,7 +95,33 @@ async def many_rules(count):
     return rig.Row(work, "MiB", peak, goal="<= 256 MiB", note=f"{held:,} taints")
 
 
+async def short_lived_rules(count):
+    """Each lasts for a second, in which every node earns its mark."""
+
+    async def churn(batch):
+        for first in range(0, count, 100):
+            for n in range(min(100, count - first)):
+                rule = bootstrap_doc(f"r{batch}-{first + n}", conditions=ready)
+                await plane.client.save(paths.RULES, rule)
+            await asyncio.sleep(1)
+            await plane.kubectl("delete", "nrr", "--all", "--wait=false")
+            await until(no_rule_is_left, "the rules to go", 120)
+        await rig.settled(replica)
+        return rig.mib(replica.process, "VmRSS")
+
+    async def no_rule_is_left():
+        return not (await plane.client.get(paths.RULES))["items"]
+
+    ready = [{"type": "Ready", "requiredStatus": "True"}]
+    async with rig.bare() as plane, rig.serving(plane) as replica:
+        await fleet.populate(plane, fleet.names(20))
+        sizes = [await churn(batch) for batch in range(2)]
+    work = f"Memory after {2 * count:,} rules have come and gone, and after {count:,}"
+    return rig.Row(work, "MiB", sizes[1], sizes[0], "<= 1.05x")
+
+
 async def rows(options):
+    yield await short_lived_rules(options.size(500))
     for count in map(options.size, (5000, 15_000)):
         async for row in every_signal(count):
             yield row
