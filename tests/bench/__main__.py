@@ -9,7 +9,7 @@ import uvloop
 
 GROUPS = (
     *("release", "joining", "real_node", "latency", "edits", "agents", "statuses"),
-    *("memory", "admission", "files", "commands", "peer"),
+    *("node_tests", "memory", "admission", "files", "commands", "peer"),
 )
 
 
