@@ -74,8 +74,6 @@ class JobReconciler:
             if self._to_delete(name, self._caches.nodes.items.get(name)):
                 self._deleting.add(name)
 
-    job_changed = check
-
     def _to_make(self, name: str) -> list[jobs.Make]:
         caches = self._caches
         node, entry = caches.nodes.items.get(name), self._planner.counts.entries.get(name)

@@ -72,7 +72,7 @@ async def reconcile(
         (nodes.listeners, jobs.check),
         (caches.graph_listeners, jobs.coverage_changed),
         (caches.jobs.node_listeners, nodes.check),
-        (caches.jobs.node_listeners, jobs.job_changed),
+        (caches.jobs.node_listeners, jobs.check),
         (caches.jobs.coverage_listeners, nodes.sweep.request),
         (caches.jobs.coverage_listeners, jobs.coverage_changed),
         (caches.jobs.coverage_listeners, rules.everything_changed),
