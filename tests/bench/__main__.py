@@ -9,7 +9,16 @@ import uvloop
 
 GROUPS = (
     *("release", "joining", "real_node", "latency", "edits", "agents", "statuses"),
-    *("memory", "admission", "files", "commands", "first_workload", "peer"),
+    *(
+        "node_tests",
+        "prefetch",
+        "memory",
+        "admission",
+        "files",
+        "commands",
+        "first_workload",
+        "peer",
+    ),
 )
 
 
