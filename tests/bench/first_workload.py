@@ -5,6 +5,7 @@ As with `real_node`, the rig in tests/nodes runs this file's test. It needs root
 
 import asyncio
 import itertools
+import time
 from statistics import median
 from typing import NamedTuple
 
@@ -90,7 +91,7 @@ def documents(registry, node, shape, ordered):
 
 
 async def first_workload(cluster, registry, node, shape, ordered, delay):
-    """Returns the seconds, and how often a container crashed."""
+    """Returns the seconds, how often a container crashed, and the seconds of some steps."""
 
     def when(what, subject):
         moments = (each for each in cluster.timeline.moments if each[2:] == (node, what, subject))
@@ -100,6 +101,8 @@ async def first_workload(cluster, registry, node, shape, ordered, delay):
     await asyncio.sleep(delay)
     await cluster.apply(*documents(registry, node, shape, ordered))
     cluster.add_node(node, {"pool": node}, flags=shape.flags)
+    await eventually(lambda: node in cluster.timeline.nodes.items)
+    registered = time.monotonic()
     await eventually(lambda: bool(when("reported", "Ready=True")))
     if late := max(each.label_at for each in shape.agents):
         await asyncio.sleep(late)
@@ -109,7 +112,13 @@ async def first_workload(cluster, registry, node, shape, ordered, delay):
     own = (each for each in pods if each["spec"].get("nodeName") == node)
     crashes = sum(c["restartCount"] for pod in own for c in pod["status"]["containerStatuses"])
     await cluster.lose_node(node)
-    return when("succeeded", node) - when("reported", "Ready=True"), crashes
+    ready, bound, ran = when("reported", "Ready=True"), when("bound", node), when("succeeded", node)
+    steps = {"registration to Ready": ready - registered, "the workload's own start": ran - bound}
+    if ordered:
+        last = f"{node}-{shape.agents[-1].name}"
+        steps["the last agent to the open gate"] = when("lifted", last) - when("ready", last)
+        steps["that to the workload's binding"] = bound - when("lifted", last)
+    return ran - ready, crashes, steps
 
 
 async def test_first_workloads(cluster):
@@ -136,7 +145,7 @@ async def test_first_workloads(cluster):
 
 async def rows(options):
     for ahead, gated, unruled in await on_real_nodes(__file__):
-        for (name, shape), (ours, crashes), (plain, _) in zip(
+        for (name, shape), (ours, crashes, _), (plain, *_) in zip(
             SHAPES.items(), ahead, gated, strict=True
         ):
             work = f"Ready to the first workload, {name}, against"
@@ -144,6 +153,12 @@ async def rows(options):
                 f"{work} the floor", "s", ours, floor(shape), "<= 1.15x", f"{crashes} crashes"
             )
             yield rig.Row(f"{work} gates alone", "s", ours, plain, "at most 2 s more")
-        runs = ", ".join(f"{seconds:.0f} s with {crashes} crashes" for seconds, crashes in unruled)
+        runs = ", ".join(
+            f"{seconds:.0f} s with {crashes} crashes" for seconds, crashes, _ in unruled
+        )
         work = "Ready to the first workload, chain, against no rules"
-        yield rig.Row(work, "s", ahead[0][0], median(each for each, _ in unruled), "0.5x", runs)
+        yield rig.Row(work, "s", ahead[0][0], median(each for each, *_ in unruled), "0.5x", runs)
+        for step in ahead[0][2]:
+            free = [steps[step] for *_, steps in unruled if step == "registration to Ready"]
+            ours = median(steps[step] for *_, steps in ahead)
+            yield rig.Row(f"Median of {step}", "s", ours, median(free) if free else None)
