@@ -168,9 +168,8 @@ def checked(truth, event, before, after):
     if truth.failed and not waived and "fill the budget" not in on:
         assert held, "law 2: a failed node is in service"
     if was_held and not (held or waived or passes):
-        released = dict(after.settings).get("onDeadline") == "Release"
         assert not truth.has_failed_once, "law 3: opened after a failure"
-        assert released or event == "cancel" or "recheck" in calls, "law 3"
+        assert event == "cancel" or "recheck" in calls, "law 3"
     assert before.node.marks or not after.node.marks or passes, "law 1"
     if GATES["a"] not in after.node.taints:
         assert names.OVERDUE_LABEL not in after.node.labels, "blamed for a test that has not run"

@@ -42,14 +42,18 @@ def to_make(graph: Graph, node: Node, verdicts: Verdicts, seen: Observations) ->
         key = rule.test.job_key(rule.name, node, hold.evidence.check)
         (job, attempts), pod = rule.test.run(key, seen), _pod(graph, rule, template)
         origin = Origin(node.name, template.spec_hash, digest(pod))
-        if job is None:
-            yield Make(rule, _job(key, rule, pod, origin), None, 0)
-        elif job.pod != origin.pod and not any(each.exit_code for each in attempts):
-            yield Make(rule, _job(key, rule, pod, origin), job, 0)
+        retries, failures = rule.test.test.attempts - 1, sum(bool(e.exit_code) for e in attempts)
+        if job is None or job.template != origin.template:
+            yield Make(rule, _job(key, rule, pod, origin, retries), job, 0)
+        # The same test in a new Job gets only the attempts that are left.
+        elif job.pod != origin.pod:
+            yield Make(rule, _job(key, rule, pod, origin, job.retries - failures), job, 0)
         elif job.ended is not None:
             wait = min(_FIRST_WAIT_SECONDS * 2 ** min(job.remade, 10), _LONGEST_WAIT_SECONDS)
             again = msgspec.structs.replace(origin, remade=job.remade + 1)
-            yield Make(rule, _job(key, rule, pod, again), job, job.ended + wait)
+            yield Make(
+                rule, _job(key, rule, pod, again, job.retries - failures), job, job.ended + wait
+            )
 
 
 def to_delete(
@@ -88,7 +92,7 @@ def _pod(graph: Graph, rule: Rule, template: Template) -> Json:
     return {"metadata": {"labels": labels, "annotations": meta.get("annotations")}, "spec": spec}
 
 
-def _job(key: str, rule: Rule, pod: Json, origin: Origin) -> Json:
+def _job(key: str, rule: Rule, pod: Json, origin: Origin, retries: int) -> Json:
     namespace, _, name = key.partition("/")
     affinity = dig(pod, "spec", "affinity") or {}
     # As a DaemonSet's pod is pinned, so that the scheduler still checks for room and devices.
@@ -106,7 +110,7 @@ def _job(key: str, rule: Rule, pod: Json, origin: Origin) -> Json:
             "ownerReferences": [{**owner, "uid": rule.metadata.uid}],
         },
         "spec": {
-            "backoffLimit": rule.test.test.attempts - 1,
+            "backoffLimit": retries,
             "podFailurePolicy": {"rules": [evicted]},
             "ttlSecondsAfterFinished": KEPT_SECONDS,
             "template": {

@@ -63,7 +63,7 @@ def _needs(verdict: Verdict, node: Node, seen: Observations) -> Iterator[_Need]:
             if agent and not has_them and (is_certain or agent.targets(node)):
                 yield from (_Need(image, is_due) for image in agent.pod_spec.images)
     progress = verdict.reading and verdict.reading.progress
-    if progress is not Progress.RUNNING and (template := rule.test.template(seen)):
+    if progress in (None, Progress.DUE) and (template := rule.test.template(seen)):
         yield from (_Need(image, is_due and bool(progress)) for image in template.images)
 
 

@@ -49,7 +49,7 @@ def weigh(rule: Rule, subject: Subject, known: Evidence) -> tuple[Reading, Evide
         first_taints = tuple(gate for gate in node.lasting_taints if gate in earlier)
     check = (known.check or int(subject.now)) if rule.test.used else 0
     reading = rule.read(node, subject.seen, ignored(node, stale, first_taints), check)
-    faults = known.faults
+    faults = known.faults if check else tuple(each for each in known.faults if each != TEST)
     if reading.reports and (
         hideable := {TEST, *rule.conditions.with_defaults} & {*reading.reports}
     ):

@@ -126,6 +126,8 @@ def _marks(graph: Graph, node: Node, verdicts: Verdicts) -> dict[str, str]:
                 if (
                     rule.bootstrap_only
                     and rule.marks.isdisjoint(marks)
+                    # Another rule's signals never stand in for a test.
+                    and (not rule.test.used or rule.signature == verdict.checked_by.signature)
                     and rule.spec.node_selector.matches(node.labels)
                 ):
                     marks[rule.mark] = f'{{"rule-name":"{rule.name}"}}'

@@ -142,7 +142,10 @@ class Situation:
 
     @property
     def _skips(self) -> bool:
-        return self.rule.skips_existing_nodes and self.gate not in self._node.record.passed
+        """A pass of other signals at this gate is no reason to test a working node."""
+        rule, passed = self.rule, self._node.record.passed.get(self.gate)
+        is_untested = rule.test.used and passed != rule.signature and not self._marked
+        return rule.skips_existing_nodes and (passed is None or is_untested)
 
     def is_skipped(self, state: GateState) -> bool:
         """Switching to `Skip` also frees the silent nodes that the rule had begun to check."""
@@ -265,7 +268,8 @@ class Situation:
     def is_released(self, hold: Hold) -> bool:
         may_be = self.rule.spec.on_deadline == "Release" and hold.cause not in FAULTS
         is_due = hold.turn is not None and self.now >= self.overdue_at(hold)
-        return may_be and is_due and not hold.evidence.test_has_failed
+        awaits_a_test = self.reading is not None and self.reading.progress is Progress.DUE
+        return may_be and is_due and not (awaits_a_test or hold.evidence.test_has_failed)
 
     def released(self, hold: Hold) -> Open:
         return Open(evidence.ignored(self._node, hold.evidence.stale, hold.evidence.first_taints))

@@ -75,7 +75,7 @@ class Verdict(Struct, frozen=True, gc=False):
 
     @property
     def overdue_in_its_turn(self) -> bool:
-        """The node is not at fault if it waits for what does not exist, or for a test to start."""
+        """The node is not at fault if it waits for what does not exist, or a test took the time."""
         is_excused = self.reading and (self.reading.progress or self.reading.no_room)
         return bool(self.overdue and self.hold and self.hold.turn and not is_excused)
 

@@ -135,7 +135,7 @@ def _of_a_test(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
         found = NO_TEST_RIGHTS.of(known, rule) or JOB_REFUSED.of(known, rule)
         if found and reading.progress is not Progress.RUNNING:
             yield Cause(found.message, "Mend that. It is the rule's fault, and not the node's.")
-        elif reading.progress:
+        elif reading.progress in (Progress.DUE, Progress.RUNNING):
             yield from rule.test.job_causes(key, seen)
 
 

@@ -63,7 +63,7 @@ class NodeTest(Signal, frozen=True):
     def job_key(self, rule: str, node: Node, check: int) -> str:
         """The same for every leader, and another for each check and for each Node of one name."""
         stem = f"{rule}-{node.name}"[:40].replace(".", "-").rstrip("-")
-        return f"{self.test.namespace}/{stem}-{digest((rule, node.uid, check))}"
+        return f"{self.test.namespace}/{stem}-{digest((rule, self.test.key, node.uid, check))}"
 
     def run(self, key: str, seen: Observations) -> tuple[Job | None, tuple[Attempt, ...]]:
         known = seen.tests.get(self.test.namespace)
@@ -82,12 +82,12 @@ class NodeTest(Signal, frozen=True):
         if job is None and self.template(seen) is None:
             return replace(others, met=False, lacks_source=True)
         if any(each.exit_code == 0 for each in attempts):
-            return others
+            return replace(others, progress=Progress.PASSED)
         failed = [each for each in attempts if each.exit_code]
         hangs_at = min(
             (e.running_since + deadline for e in attempts if e.running_since), default=math.inf
         )
-        if job and len(failed) >= self.test.attempts:
+        if job and len(failed) > job.retries:
             ending = failed[-1].exit_code, failed[-1].message
             return replace(FAILED, failure=Failure(*ending, job.template, node.boot_id))
         if job and seen.now >= hangs_at:

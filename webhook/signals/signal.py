@@ -49,11 +49,12 @@ class RuleFacts(NamedTuple):
 
 
 class Progress(Enum):
-    """How far a test has come that has no verdict yet."""
+    """How far a test has come that has not failed."""
 
     DUE = auto()
     """The rule's other signals are met, and no attempt is running."""
     RUNNING = auto()
+    PASSED = auto()
 
 
 class Reading(Struct, frozen=True, gc=False):
