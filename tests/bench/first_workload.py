@@ -113,7 +113,7 @@ async def first_workload(cluster, registry, node, shape, ordered, delay):
     crashes = sum(c["restartCount"] for pod in own for c in pod["status"]["containerStatuses"])
     await cluster.lose_node(node)
     ready, bound, ran = when("reported", "Ready=True"), when("bound", node), when("succeeded", node)
-    steps = {"registration to Ready": ready - registered, "the workload's own start": ran - bound}
+    steps = {"registration to Ready": ready - registered}
     if ordered:
         last = f"{node}-{shape.agents[-1].name}"
         steps["the last agent to the open gate"] = when("lifted", last) - when("ready", last)

@@ -41,8 +41,8 @@ async def join(count):
             (plane, plain), lambda: len(gone) < count * len(IMAGES)
         )
         made, deleted = await requests(plane, "POST"), await requests(plane, "DELETE")
-    work = f"Our requests for each image, when {count:,} nodes join at once"
-    yield rig.Row(work, "", (made + deleted) / count / len(IMAGES), goal="2")
+    work = f"Requests to make or delete a pod for each image, kubelets' too, {count:,} nodes"
+    yield rig.Row(work, "", (made + deleted) / count / len(IMAGES))
     work = "Another node's release meanwhile, median"
     yield rig.Row(work, "ms", *map(median, releases), note=f"{len(releases[0])} samples")
     yield rig.Row("A kubelet's own write meanwhile, median", "ms", *map(median, writes))
