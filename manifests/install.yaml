@@ -223,7 +223,7 @@ spec:
                   description: The nodes that the rule selects. An empty selector selects every node.
                   type: object
                   x-kubernetes-map-type: atomic
-                  properties:
+                  properties: &selector
                     matchLabels:
                       description: Labels that it must have, with these values.
                       type: object
@@ -335,26 +335,7 @@ spec:
                           {} is all of them. It skips those that a rule lists by name.
                         type: object
                         x-kubernetes-map-type: atomic
-                        properties:
-                          matchLabels:
-                            description: Labels that it must have, with these values.
-                            type: object
-                            additionalProperties: {type: string}
-                          matchExpressions:
-                            description: Further tests on its labels. All must hold.
-                            type: array
-                            x-kubernetes-list-type: atomic
-                            items:
-                              type: object
-                              required: [key, operator]
-                              properties:
-                                key: {type: string, description: The label to test.}
-                                operator: {type: string, description: "In, NotIn, Exists or DoesNotExist."}
-                                values:
-                                  description: For In and NotIn only.
-                                  type: array
-                                  x-kubernetes-list-type: atomic
-                                  items: {type: string}
+                        properties: *selector
                       require:
                         description: >-
                           Always needs a Ready pod. WhereItRuns needs one only on the nodes that the
@@ -368,10 +349,34 @@ spec:
                           True changes that one too. False leaves the DaemonSet alone.
                         type: boolean
                 allocatable:
-                  description: The node must advertise at least these quantities, such as nvidia.com/gpu "1".
+                  description: >-
+                    The node must advertise at least these quantities, such as nvidia.com/gpu "1".
+                    All means that it has some, and that all of its capacity is allocatable.
                   type: object
                   maxProperties: 32
                   additionalProperties: {x-kubernetes-int-or-string: true}
+                devices:
+                  description: DRA drivers that must have published devices for the node.
+                  type: array
+                  maxItems: 32
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [driver]
+                  items:
+                    type: object
+                    required: [driver]
+                    properties:
+                      driver: {type: string, minLength: 1, maxLength: 63, description: The driver's name in its ResourceSlices.}
+                      count:
+                        description: How many devices it must offer that have no taint which keeps pods off. 1 if unset.
+                        type: integer
+                        format: int32
+                        minimum: 1
+                        maximum: 2147483647
+                nodeLabels:
+                  description: The node's labels must match this selector.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  properties: *selector
                 csiDrivers:
                   description: The node's CSINode must list these drivers.
                   type: array
@@ -492,6 +497,22 @@ spec:
                 depth: {type: integer, description: "0 without dependencies, else one more than the deepest."}
                 outlook: {type: string, description: "What is about to happen, in words."}
                 activeSelector: {type: string, description: Selects the nodes on which it is this rule's turn.}
+                effective:
+                  description: The values in force for the fields whose defaults depend on other fields.
+                  type: object
+                  properties:
+                    gracePeriodSeconds: {type: integer}
+                    recheckAfter: {type: array, x-kubernetes-list-type: atomic, items: {type: string}}
+                    existingNodes: {type: string}
+                    require:
+                      description: For each entry of daemonSets, in order.
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: object
+                        properties:
+                          daemonSet: {type: string}
+                          require: {type: string}
                 tolerations:
                   description: What a pod that works for this rule must tolerate.
                   type: array
@@ -597,6 +618,9 @@ rules:
     verbs: [create]
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]

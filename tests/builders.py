@@ -20,6 +20,7 @@ from webhook.signals.signal import Observations
 
 NOW = 1_800_000_000
 POOL = {"pool": "gpu"}
+READY = {names.READY_LABEL: "true"}
 WILDCARD = {"operator": "Exists"}
 
 
@@ -126,6 +127,28 @@ def node_doc(name="n", labels=POOL, taints=(), annotations=None, **conditions):
     document["metadata"] |= {"annotations": annotations} if annotations else {}
     document["status"]["conditions"] += [{"type": t, "status": s} for t, s in conditions.items()]
     return document
+
+
+def slice_doc(node, part=0, parts=1, generation=1, devices=8, tainted=(), driver="gpu.example.com"):
+    """`tainted` has an effect for each of the first devices."""
+    attributes = {name: {"string": f"{name}-of-{node}"} for name in ("uuid", "model", "driver")}
+    offered = [
+        {
+            "name": f"gpu-{part}-{n}",
+            "attributes": attributes,
+            "capacity": {"memory": {"value": "80Gi"}},
+        }
+        for n in range(devices)
+    ]
+    for device, effect in zip(offered, tainted, strict=False):
+        device["taints"] = [{"key": "example.com/xid", "effect": effect}]
+    pool = {"name": node, "generation": generation, "resourceSliceCount": parts}
+    return {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceSlice",
+        "metadata": {"name": f"{node}-{driver}-{generation}-{part}"},
+        "spec": {"driver": driver, "nodeName": node, "pool": pool, "devices": offered},
+    }
 
 
 def stored(document, age=1000, deleting=False):

@@ -5,7 +5,7 @@ import random
 import time
 
 from tests.bench import fleet, rig
-from tests.builders import WILDCARD, bootstrap_doc, rule_doc
+from tests.builders import WILDCARD, bootstrap_doc, rule_doc, slice_doc
 from tests.scrape import api_metrics, webhook_calls, writes
 from webhook.cluster import paths
 from webhook.cluster.client import MERGE, STRATEGIC
@@ -14,6 +14,7 @@ from webhook.objects.wire import timestamp
 from webhook.sandbox.kubelets import as_kubelet, condition
 from webhook.sandbox.processes import until
 from webhook.signals.csi_drivers import CSI_NODES
+from webhook.signals.devices import RESOURCE_SLICES
 
 DRIVER = "disk.example.com"
 MET = {f"r{n}": "True" for n in range(6)}
@@ -120,8 +121,36 @@ async def short_lived_rules(count):
     return rig.Row(work, "MiB", sizes[1], sizes[0], "<= 1.05x")
 
 
+async def dra_devices(count):
+    """The same fleet and rule, first without `devices` and then with."""
+    nodes, peaks = fleet.names(count), []
+    rule = rule_doc("gpu", conditions=None, allocatable={"cpu": 1})
+    async with rig.bare() as plane, rig.installed_with(plane, [rule]) as product:
+        await rig.start(plane, product)
+        await fleet.populate(plane, nodes)
+        await fleet.each(
+            nodes, lambda name: plane.client.save(RESOURCE_SLICES.path, slice_doc(name))
+        )
+        for devices in (None, [{"driver": "gpu.example.com", "count": 8}]):
+            await rig.edit(plane, "gpu", devices=devices)
+            replica = await rig.start(plane, product)
+            await rig.counted(plane, "gpu", ready=count)
+            peaks.append(rig.mib(replica.process))
+        work = f"Memory that 8 DRA devices on each of {count:,} nodes add"
+        yield rig.Row(work, "MiB", peaks[1] - peaks[0], goal="<= 20 MiB")
+
+        before, touch = await activity(plane), {"metadata": {"labels": {"touched": "true"}}}
+        keys = (paths.of(RESOURCE_SLICES.path, slice_doc(n)["metadata"]["name"]) for n in nodes)
+        await fleet.each(keys, lambda path: plane.client.patch(path, touch))
+        await rig.settled(replica)
+        work = f"Writes and webhook calls for {count:,} slices that come again unchanged"
+        yield rig.Row(work, "", await activity(plane) - before, goal="0")
+
+
 async def rows(options):
     yield await short_lived_rules(options.size(500))
+    async for row in dra_devices(options.size(5000)):
+        yield row
     for count in map(options.size, (5000, 15_000)):
         async for row in every_signal(count):
             yield row

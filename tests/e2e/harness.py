@@ -1,6 +1,7 @@
 """A sandbox with the product installed, and the verbs that the tests are written in."""
 
 import asyncio
+import json
 import sys
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -319,6 +320,9 @@ class Cluster:
     async def readiness(self, *arguments, stdin=""):
         return await self.plane.run(sys.executable, "-m", "webhook", *arguments, stdin=stdin)
 
+    async def explain(self, node="n"):
+        return json.loads((await self.readiness("explain", node, "-o", "json")).out)
+
     async def reset(self):
         self.hold_pods()
         self.kubelets.outcome = lambda pod: None
@@ -370,7 +374,10 @@ async def cluster_on(plane, apply=True):
 
 
 @asynccontextmanager
-async def new_cluster(controllers=CONTROLLERS):
-    async with control_plane(await locate(), controllers) as plane, cluster_on(plane) as cluster:
+async def new_cluster(controllers=CONTROLLERS, api_flags=()):
+    async with (
+        control_plane(await locate(), controllers, api_flags) as plane,
+        cluster_on(plane) as cluster,
+    ):
         await cluster.start()
         yield cluster

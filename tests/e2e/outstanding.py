@@ -49,7 +49,7 @@ def _caches(owner, text):
     return [
         (owner, each, version, counts.get(each))
         for each, version in _gauge(text, "cache_resource_version", "collection").items()
-        if (path := each.partition("?")[0]) in FOLLOWED or path.endswith(("/pods", "/jobs"))
+        if each.partition("?")[0].endswith((*FOLLOWED, "/pods", "/jobs", "/resourceslices"))
     ]
 
 

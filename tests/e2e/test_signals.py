@@ -1,10 +1,9 @@
 """What a rule can wait for, and when it looks again."""
 
 import asyncio
-import json
 import time
 
-from tests.builders import WILDCARD, bootstrap_doc, daemon_set_doc, rule_doc
+from tests.builders import WILDCARD, bootstrap_doc, daemon_set_doc, pod_doc, rule_doc
 from tests.e2e.harness import eventually
 from tests.scrape import api_metrics, total, writes
 from webhook.cluster import paths
@@ -13,10 +12,6 @@ from webhook.objects import names
 from webhook.objects.wire import timestamp
 
 CILIUM = {"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}
-
-
-async def root_cause(cluster, node="n"):
-    return json.loads((await cluster.readiness("explain", node, "-o", "json")).out)["rootCause"]
 
 
 async def test_one_rule_waits_for_a_pod_a_resource_a_driver_and_another_projects_taint(cluster):
@@ -36,10 +31,10 @@ async def test_one_rule_waits_for_a_pod_a_resource_a_driver_and_another_projects
     await eventually(csi_node_watches, others + 2)
     await cluster.join(taints=[CILIUM])
     await cluster.until("ready", "x")
-    assert await root_cause(cluster) == "a: CSI driver ebs has not registered"
+    assert (await cluster.explain())["rootCause"] == "a: CSI driver ebs has not registered"
     await cluster.kubelets.register_csi_driver("n", "ebs")
     await cluster.kubelets.advertise("n", {"a.io/gpu": "1"})
-    assert await root_cause(cluster) == "a: the node advertises 1 a.io/gpu and needs 2"
+    assert (await cluster.explain())["rootCause"] == "a: the node advertises 1 a.io/gpu and needs 2"
     await cluster.kubelets.advertise("n", {"a.io/gpu": "2"})
     await cluster.settle()
     assert await cluster.gates() == {"a"}
@@ -115,7 +110,9 @@ async def test_a_reporter_that_dies_is_silence_and_its_heartbeats_cost_no_write(
     finally:
         reporting.cancel()
     await cluster.held_by("a")
-    assert await root_cause(cluster) == "a: condition a was not reported in the last 4s"
+    assert (await cluster.explain())[
+        "rootCause"
+    ] == "a: condition a was not reported in the last 4s"
     await heartbeat(cluster, "a")
     await cluster.until("lifted", "a", times=2)
 
@@ -165,3 +162,88 @@ async def test_the_slow_gate_gets_the_blame_and_its_deadline_can_release_the_nod
         own["slow"] > 3
         and own["test"] < await cluster.metric("release_seconds_sum", rule="test") - 2
     )
+
+
+async def is_ready(cluster, node="n"):
+    return names.READY_LABEL in (await cluster.node(node))["metadata"]["labels"]
+
+
+async def test_one_rule_waits_for_a_label_and_for_all_devices_of_nodes_of_any_size(cluster):
+    """k8s-device-plugin 519."""
+    signals = {"allocatable": {"a.io/gpu": "All"}, "nodeLabels": {"matchLabels": {"mig": "done"}}}
+    await cluster.given(rule_doc("a", conditions=None, gracePeriodSeconds=0, **signals))
+    for name, count in (("small", "2"), ("n", "8")):
+        await cluster.join(name)
+        await cluster.kubelets.advertise(name, {"a.io/gpu": count})
+    await cluster.kubectl("label", "node", "n", "mig=pending")
+    cause = 'a: label mig is "pending", and the rule waits for mig=done'
+    assert (await cluster.explain())["rootCause"] == cause
+    await cluster.settle()
+    assert await cluster.tainted() == {"small", "n"}
+    await cluster.kubectl("label", "nodes", "--all", "--overwrite", "mig=done")
+    await cluster.tainted_count(0)
+    one_less = {"status": {"allocatable": {"a.io/gpu": "7"}}}
+    await cluster.client.patch(f"{paths.of(paths.NODES, 'n')}/status", one_less)
+    await eventually(cluster.tainted, {"n"})
+    cause = "a: the node advertises 7 a.io/gpu and needs 8"
+    assert (await cluster.explain())["rootCause"] == cause
+
+
+async def test_a_label_says_that_a_node_is_really_ready_and_comes_with_its_release(cluster):
+    """aws-node-termination-handler 1126."""
+    await cluster.given(rule_doc("a", maxDisrupted=0))
+    await cluster.join("ungoverned", labels={})
+    await cluster.join()
+    await cluster.settle()
+    assert not await is_ready(cluster)
+    before = writes(await api_metrics(cluster.client), "nodes")
+    await cluster.report(a="True")
+    label = r"--for=jsonpath={.metadata.labels.readiness\.k8s\.io/ready}=true"
+    await cluster.kubectl("wait", label, "node/n")
+    await cluster.settle()
+    assert writes(await api_metrics(cluster.client), "nodes") == before + 1
+    assert (await cluster.gates(), await is_ready(cluster, "ungoverned")) == (set(), False)
+    # The budget keeps it in service, and so untainted, but it owes a hold.
+    for condition in ("Ready", "a"):
+        for status in (False, True):
+            await cluster.report(**{condition: str(status)})
+            await eventually(lambda: is_ready(cluster), status)
+            assert await cluster.gates() == set()
+    await cluster.kubectl("delete", "nrr", "a")
+    await eventually(lambda: is_ready(cluster), False)
+
+
+async def test_the_status_shows_the_defaults_that_depend_on_other_fields(cluster):
+    listed = [{"namespace": "agents", "name": "x"}]
+    await cluster.given(rule_doc("a", daemonSets=listed), rule_doc("b", agents=["y"]))
+    found = [(await cluster.rule(name))["status"]["effective"] for name in "ab"]
+    assert [(e["gracePeriodSeconds"], e["recheckAfter"], e["require"]) for e in found] == [
+        (0, [], [{"daemonSet": "agents/x", "require": "Never"}]),
+        (300, ["Reboot"], [{"daemonSet": "agents/y", "require": "Always"}]),
+    ]
+
+
+async def test_the_preview_of_a_no_execute_rule_names_the_nodes_that_it_would_empty(cluster):
+    await cluster.join("dns")
+    await cluster.settle()
+    preview = await cluster.apply(rule_doc("typo", effect="NoExecute"), flags=["--dry-run=server"])
+    assert "will taint 1 node in service and evict the pods on dns" in preview.err
+
+
+async def test_explain_names_a_repair_job_and_an_operators_agent_that_we_keep_off(cluster):
+    """k3s 6514, network-operator 435."""
+    owner = {"apiVersion": "a.io/v1", "kind": "Nic", "name": "a", "uid": "a", "controller": True}
+    operators = daemon_set_doc("ofed")
+    operators["metadata"]["ownerReferences"] = [owner]
+    await cluster.given(rule_doc("a"))
+    await cluster.join()
+    repair = pod_doc("repair", nodeSelector={"kubernetes.io/hostname": "n"})
+    elsewhere = pod_doc("elsewhere", nodeSelector={"kubernetes.io/hostname": "m"})
+    await cluster.given(operators, daemon_set_doc("logs"), repair, elsewhere, pod_doc("work"))
+    further = (await cluster.explain())["furtherCauses"]
+    assert [each["cause"].partition(" is kept off")[0] for each in further] == [
+        "pod default/repair",
+        "DaemonSet agents/ofed",
+    ]
+    lacking = "{key: readiness.k8s.io/a, operator: Exists, effect: NoSchedule}"
+    assert all(lacking in each["nextStep"] for each in further)

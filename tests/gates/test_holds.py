@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from tests.builders import (
     NOW,
+    READY,
     admit,
     daemon_set,
     gate,
@@ -65,7 +66,7 @@ def test_a_node_that_has_been_open_is_evicted_only_within_the_budget(effect):
 def test_skip_leaves_a_node_alone_until_it_has_met_the_rule():
     rules = graph(rule("a", existingNodes="Skip"))
     old = working(a="False")
-    assert reconcile(rules, old) == old
+    assert reconcile(rules, old) == replace(old, labels=old.labels | READY)
     met = reconcile(rules, reporting(old, a="True"))
     assert list(reconcile(rules, reporting(met, a="False")).taints) == [A]
     assert list(reconcile(rules, node()).taints) == [A]
@@ -123,7 +124,7 @@ def test_our_cordon_is_undone_after_the_record_was_lost():
     lost = reconcile(rules, replace(reconcile(rules, working(a="False")), record=NO_RECORD))
     assert lost.unschedulable
     well = reconcile(rules, reporting(lost, a="True"))
-    assert (well.unschedulable, well.labels) == (False, working().labels)
+    assert (well.unschedulable, well.labels) == (False, working().labels | READY)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tests.builders import (
     NOW,
+    READY,
     WILDCARD,
     admit,
     daemon_set,
@@ -122,7 +123,7 @@ def test_every_node_finishes_and_nothing_starts_before_its_upstream(rules, label
             )
         ready[random.choice(startable)].add("n")
     assert subject.taints == {}
-    assert subject.labels == node(labels=labels).labels
+    assert subject.labels == node(labels=labels).labels | (READY if governors else {})
 
 
 @given(admitted_rules())

@@ -157,7 +157,7 @@ def test_a_csi_driver_gets_time_to_register_again_after_a_reboot():
     rules = graph(rule("a", conditions=None, csiDrivers=["d"]))
 
     def listed(seconds):
-        known = {CSI_NODES.path: {"n": CsiNode("n", "1", "", ("d",))}}
+        known = {CSI_NODES.path: {"n": [CsiNode("n", "1", "", ("d",))]}}
         return replace(observed(NOW + seconds), node_objects=known)
 
     closed = reconcile(

@@ -2,10 +2,10 @@
 
 The least that a kubelet accepts as a device plug-in or a CSI plug-in. It runs in a pod, registers
 once the node's disk has a file that lets it, and leaves a file in /run when the kubelet calls.
+Another file on the disk makes the second device unhealthy.
 """
 
 import sys
-import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -29,8 +29,12 @@ def answer(*fields):
 
 def list_and_watch(request, context):
     Path("/run", KIND).touch()
-    yield message(message("first", "Healthy")) + message(message("second", "Healthy"))
-    threading.Event().wait()
+    said = None
+    while context.is_active():
+        health = "Unhealthy" if Path("/var/lib/break-second").exists() else "Healthy"
+        if health != said:
+            yield message(message("first", "Healthy")) + message(message("second", said := health))
+        time.sleep(0.2)
 
 
 def node_get_info(request, context):

@@ -3,10 +3,11 @@
 import sys
 from pathlib import Path
 
-from tests.builders import POOL, WILDCARD, bootstrap_doc, daemon_set_doc, gate
+from tests.builders import POOL, WILDCARD, bootstrap_doc, daemon_set_doc, gate, rule_doc
 from tests.nodes.cluster import eventually
 from tests.nodes.downloads import GRPC
 from tests.nodes.images import BUSYBOX
+from webhook.objects.names import READY_LABEL
 from webhook.signals.csi_drivers import CSI_NODES
 
 PLUGGED = {"plugins": "true"}
@@ -65,3 +66,26 @@ async def test_the_workload_waits_for_a_csi_driver_and_after_a_reboot_for_a_devi
     assert not installed.happened("plugged", "bound", "work-plugged")
     allow["devices"].touch()
     assert await installed.workload_found_storage("plugged")
+
+
+async def test_all_takes_a_node_out_while_one_of_its_devices_is_unhealthy(installed):
+    """k8s-device-plugin 519."""
+
+    async def state():
+        node = await installed.node("widgets")
+        has = (node["status"][each].get(NAMES["devices"]) for each in ("allocatable", "capacity"))
+        return *has, await installed.taints("widgets"), READY_LABEL in node["metadata"]["labels"]
+
+    everything = {"allocatable": {NAMES["devices"]: "All"}, "gracePeriodSeconds": 0}
+    await installed.apply(
+        plugin_doc("devices"), rule_doc("all", select=PLUGGED, conditions=None, **everything)
+    )
+    disk = installed.add_node("widgets", POOL | PLUGGED).disk / "lib"
+    await installed.until_running("widgets", "devices", ready=True)
+    await eventually(state, (None, None, {gate("all")}, False))
+    (disk / "allow-devices").touch()
+    await eventually(state, ("2", "2", set(), True))
+    (disk / "break-second").touch()
+    await eventually(state, ("1", "2", {gate("all")}, False))
+    (disk / "break-second").unlink()
+    await eventually(state, ("2", "2", set(), True))

@@ -104,8 +104,14 @@ def test_status(golden):
         ),
         (
             [],
-            node(taints=[{"key": "x", "effect": "NoSchedule"}]),
-            "taint x:NoSchedule is not a gate",
+            node(taints=[{"key": "node.kubernetes.io/disk-pressure", "effect": "NoSchedule"}]),
+            "taint node.kubernetes.io/disk-pressure:NoSchedule is not a gate",
+        ),
+        (
+            [rule("a")],
+            node(taints=[taint("a", "NoExecute")], a="True"),
+            "taint readiness.k8s.io/a:NoExecute stays, as rule a lifts that key only with the "
+            "effect NoSchedule",
         ),
         ([rule("a")], node(labels=POOL, a="True"), None),
     ],
@@ -113,6 +119,13 @@ def test_status(golden):
 def test_the_root_cause(rules, subject, cause):
     rules = graph(*rules)
     assert explained(rules, reconcile(rules, subject), KNOWN, []).root_cause == cause
+
+
+def test_a_taint_that_says_what_a_node_is_for_is_no_root_cause():
+    rules, usual = graph(rule("a")), {"key": "nvidia.com/gpu", "effect": "NoSchedule"}
+    report = explained(rules, reconcile(rules, node(taints=[usual], a="True")), {}, [])
+    assert (report.ready, report.root_cause) == (True, None)
+    assert printed(lambda out: explain.show(report, out)).startswith("n is ready.")
 
 
 def test_a_reconciler_that_is_behind_is_the_root_cause():

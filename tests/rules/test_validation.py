@@ -25,7 +25,31 @@ def expression(**fields):
 @pytest.mark.parametrize(
     ("spec", "field", "words"),
     [
-        ({"select": {"active.readiness.k8s.io/a": "true"}}, "spec.nodeSelector", "go signal"),
+        ({"select": {"active.readiness.k8s.io/a": "true"}}, "spec.nodeSelector", "comes and goes"),
+        ({"select": {"readiness.k8s.io/ready": "true"}}, "spec.nodeSelector", "comes and goes"),
+        (
+            {"nodeLabels": {"matchLabels": {"readiness.k8s.io/ready": "true"}}},
+            "spec.nodeLabels",
+            "comes and goes",
+        ),
+        (
+            {
+                "nodeLabels": {
+                    "matchLabels": {"a": "b"},
+                    "matchExpressions": [{"key": "a", "operator": "DoesNotExist"}],
+                }
+            },
+            "spec.nodeLabels",
+            "contradict",
+        ),
+        (
+            {"allocatable": {"gpu.nvidia.com": "8"}},
+            "spec.allocatable",
+            "devices: [{driver: gpu.nvidia.com}]",
+        ),
+        ({"allocatable": {"cpu": "All"}}, "spec.allocatable", "Give a quantity"),
+        ({"allocatable": {"a.io/gpu": "all"}}, "spec.allocatable", "or All"),
+        ({"devices": [{"driver": "nvidia.com/gpu"}]}, "spec.devices", "resourceslices"),
         ({"select": {"a b": "x"}}, "spec.nodeSelector", "label key"),
         ({"select": {"a": "x\n"}}, "spec.nodeSelector", r'"x\n"'),
         (expression(operator="Gt", values=["1"]), "spec.nodeSelector", "Use In or"),

@@ -1,5 +1,6 @@
 """When each kind of signal is met."""
 
+import json
 import math
 
 import pytest
@@ -13,6 +14,7 @@ from tests.builders import (
     node,
     observed,
     rule,
+    slice_doc,
     snapshot_of,
     taint,
 )
@@ -24,6 +26,8 @@ from webhook.objects.pod import Pod
 from webhook.objects.wire import timestamp
 from webhook.rules.listings import resolved
 from webhook.signals.csi_drivers import CSI_NODES, CsiNode
+from webhook.signals.devices import RESOURCE_SLICES, Slice
+from webhook.signals.signal import ByNode
 
 
 def only(**spec):
@@ -52,6 +56,71 @@ def test_allocatable(needed, advertised, met):
 
 
 @pytest.mark.parametrize(
+    ("allocatable", "capacity", "met", "reports"),
+    [
+        ("8", "8", True, False),
+        ("2", "2", True, False),
+        ("7", "8", False, True),
+        ("0", "0", False, True),
+        (None, None, False, False),
+    ],
+)
+def test_all_is_met_by_nodes_of_every_size_that_have_lost_no_device(
+    allocatable, capacity, met, reports
+):
+    has, offers = ({"a.io/gpu": each} if each else {} for each in (capacity, allocatable))
+    subject = replace(node(), capacity=has, allocatable=offers)
+    reading = only(allocatable={"a.io/gpu": "All"}).read(subject, observed())
+    assert (reading.met, bool(reading.reports)) == (met, reports)
+
+
+@pytest.mark.parametrize(
+    ("slices", "met", "reports"),
+    [
+        ([], False, False),
+        ([{}], True, False),
+        ([{"driver": "nic.example.com"}], False, False),
+        ([{"devices": 7}], False, True),
+        ([{"devices": 0}], False, True),
+        ([{"tainted": ["NoSchedule"]}], False, True),
+        ([{"tainted": ["NoExecute"], "devices": 9}], True, False),
+        ([{"tainted": ["None"]}], True, False),
+        ([{"parts": 2}], False, True),
+        ([{"parts": 2, "devices": 4, "part": n} for n in (0, 1)], True, False),
+        ([{}, {"generation": 2, "parts": 2}], False, True),
+        ([{}, {"generation": 2, "devices": 7}], False, True),
+        ([{"devices": 1}, {"generation": 2}], True, False),
+    ],
+)
+def test_devices(slices, met, reports):
+    by_node, wanted = ByNode(), only(devices=[{"driver": "gpu.example.com", "count": 8}])
+    for document in [slice_doc("other"), *(slice_doc("n", **each) for each in slices)]:
+        by_node.changed(None, Slice.decode(json.dumps(document).encode()))
+    seen = replace(observed(), node_objects={RESOURCE_SLICES.path: by_node})
+    reading = wanted.read(node(), seen)
+    assert (reading.met, bool(reading.reports)) == (met, reports)
+    assert len(list(wanted.signals[0].causes(node(), seen))) == (not met)
+
+
+@pytest.mark.parametrize(
+    ("labels", "met", "reports"),
+    [
+        ({}, False, False),
+        ({"state": "pending"}, False, True),
+        ({"state": "success"}, True, False),
+        ({"state": "success", "plugin": "paused"}, False, True),
+    ],
+)
+def test_node_labels(labels, met, reports):
+    not_paused = {"key": "plugin", "operator": "NotIn", "values": ["paused"]}
+    wanted = only(
+        nodeLabels={"matchLabels": {"state": "success"}, "matchExpressions": [not_paused]}
+    )
+    reading = wanted.read(node(labels=labels), observed())
+    assert (reading.met, bool(reading.reports)) == (met, reports)
+
+
+@pytest.mark.parametrize(
     ("owner", "drivers", "met"),
     [
         ("uid-n", ("ebs", "efs"), True),
@@ -60,7 +129,7 @@ def test_allocatable(needed, advertised, met):
     ],
 )
 def test_csi_drivers(owner, drivers, met):
-    known = {CSI_NODES.path: {"n": CsiNode("n", "1", owner, drivers)}}
+    known = {CSI_NODES.path: {"n": [CsiNode("n", "1", owner, drivers)]}}
     assert only(csiDrivers=["ebs"]).read(node(), replace(observed(), node_objects=known)).met is met
     assert only(csiDrivers=["ebs"]).read(node(), observed()).lacks_source
 

@@ -23,7 +23,7 @@ def table(entries: list[Entry]) -> RenderableType:
         after = [*entry.after, *(f"{name} (missing)" for name in entry.missing)]
         grid.add_row(
             str(entry.depth),
-            text((entry.name, "bold"), notes),
+            Group(text((entry.name, "bold"), notes), *(text((e, "dim")) for e in entry.timing)),
             text(", ".join(after) or "-"),
             Group(*map(text, entry.daemon_sets + entry.waits_for or ["-"])),
             text(entry.selector or "all"),
@@ -34,7 +34,8 @@ def table(entries: list[Entry]) -> RenderableType:
 def _boxes_and_arrows(entries: list[Entry]) -> tuple[dict[str, list[str]], list[tuple[str, str]]]:
     """Boxes get numbers for identifiers, so that a name is only ever a label."""
     labels = {
-        each.name: [each.name, *each.notes, *each.daemon_sets, *each.waits_for] for each in entries
+        each.name: [each.name, *each.notes, *each.daemon_sets, *each.waits_for, *each.timing]
+        for each in entries
     }
     for name in (name for entry in entries for name in entry.missing):
         labels.setdefault(name, [name, "missing"])

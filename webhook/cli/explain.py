@@ -48,6 +48,8 @@ def show(report: Explanation, out: Console) -> None:
         verdict = "is held by the backstop."
     elif report.held:
         verdict = f"is held at {holding} of {counted(len(report.gates), 'gate')}."
+    elif report.ready:
+        verdict = "is ready."
     else:
         verdict = "is not held." if report.gates else "is not held: no rule selects it."
     root = Tree(text((report.node, "bold"), f" {verdict}"), guide_style="dim")

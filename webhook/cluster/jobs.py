@@ -57,7 +57,7 @@ class JobCache:
         for namespace in self._watches.keys() - namespaces:
             known, watches = self._watches[namespace]
             left = [job for job in known.jobs.values() if job.node and job.ended is None]
-            if not left or any(each.refused for each in watches):
+            if not left or any(each.refusal for each in watches):
                 self._drop(namespace)
         for namespace in set(namespaces) - self._watches.keys():
             self._watch(namespace)
@@ -99,7 +99,7 @@ class JobCache:
     def _publish(self) -> None:
         before = set(self.tests), self.refused
         self.refused = {
-            name for name, (_, watches) in self._watches.items() if any(w.refused for w in watches)
+            name for name, (_, watches) in self._watches.items() if any(w.refusal for w in watches)
         }
         self.tests.clear()
         for name, (known, watches) in self._watches.items():

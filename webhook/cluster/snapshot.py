@@ -2,16 +2,17 @@
 
 import asyncio
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from itertools import chain
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from webhook.cluster import paths
-from webhook.cluster.client import Client, Params
+from webhook.cluster.client import Client
+from webhook.cluster.errors import ApiError
 from webhook.cluster.jobs import read_tests
-from webhook.cluster.watch import named
+from webhook.cluster.node_objects import read_node_objects
 from webhook.fleet.snapshot import Snapshot, node_objects_to_watch, pods_to_report_on, pods_to_watch
 from webhook.fleet.soundness import NO_TEST_RIGHTS
 from webhook.objects import names
@@ -24,7 +25,7 @@ from webhook.rules.graph import Graph
 from webhook.rules.listings import resolved
 from webhook.rules.policy import Policy, PolicySpec
 from webhook.rules.rule import Rule
-from webhook.signals.signal import NodeObjects
+from webhook.signals.devices import RESOURCE_SLICES
 
 
 async def read_graph(client: Client) -> Graph:
@@ -83,15 +84,6 @@ async def read_pods_of(client: Client, daemon_sets: Collection[str]) -> dict[str
     return by_daemon_set(daemon_sets, pods)
 
 
-async def read_node_objects(
-    client: Client, collections: Iterable[NodeObjects], params: Params | None = None
-) -> dict[str, dict[str, Any]]:
-    return {
-        path: {(each := decode(raw)).key: each async for raw in client.items(path, params)}
-        for path, decode in collections
-    }
-
-
 async def read_listed(client: Client) -> tuple[Graph, dict[str, DaemonSet]]:
     """The rules with their listings resolved, and the DaemonSets."""
     graph, daemon_sets = await asyncio.gather(read_graph(client), read_daemon_sets(client))
@@ -141,9 +133,11 @@ async def read_snapshot_of(client: Client, node: Node, unbound: Iterable[PodDocu
     pods = [
         Pod.of(each, with_details=True) for each in (*bound, *unbound) if each.node == node.name
     ]
-    others = await read_node_objects(
-        client, node_objects_to_watch(graph.rules.values()), named(node.name)
-    )
+    needed = node_objects_to_watch(graph.rules.values())
+    others = await read_node_objects(client, needed, node.name)
+    # These can explain a resource that never comes, but it takes no right to them to run a command.
+    with suppress(ApiError):
+        others |= await read_node_objects(client, {RESOURCE_SLICES} - needed, node.name)
     by_owner, tests = by_daemon_set(daemon_sets, pods), await _read_tests(client, graph)
     alone = Snapshot(graph, {node.name: node}, daemon_sets, by_owner, others, tests=tests)
     return await with_work(client, alone)

@@ -89,8 +89,8 @@ class Watch[T: Keyed]:
         self.items: dict[str, T] = {}
         self.listeners: list[Listener[T]] = []
         self.filled = asyncio.Event()
-        self.refused = False
-        """Whether the last request met with a 403."""
+        self.refusal = 0
+        """403 or 404, if that was the answer to the last request."""
         self.on_answer: Callable[[], None] = lambda: None
         """Called after each list, and each refusal."""
         self._listed = asyncio.Event()
@@ -162,7 +162,7 @@ class Watch[T: Keyed]:
                 pause = backoff(failures, ceiling=2)
             except Exception as error:
                 # 410: our version is too old. 504: it is too new for this API server.
-                must_list |= not isinstance(error, ApiError) or error.status in (403, 410, 504)
+                must_list |= not isinstance(error, ApiError) or error.status in (403, 404, 410, 504)
                 self._note_failure(error)
                 failures = 0 if clock() - began > _WATCH_SECONDS else failures
                 pause = backoff(failures, error, ceiling=5)
@@ -171,13 +171,13 @@ class Watch[T: Keyed]:
 
     def _note_failure(self, error: Exception) -> None:
         expected = isinstance(error, ApiError)
-        refused = isinstance(error, ApiError) and error.status == 403
-        if not (refused and self.refused):
+        refusal = error.status if isinstance(error, ApiError) and error.status in (403, 404) else 0
+        if not (refusal and refusal == self.refusal):
             log.warning(
                 "watching %s failed: %s", self._path, error, exc_info=not expected and error
             )
-        if refused:
-            self.refused = True
+        if refusal:
+            self.refusal = refusal
             self.on_answer()
 
     async def _is_ahead(self) -> bool:
@@ -207,7 +207,7 @@ class Watch[T: Keyed]:
             self._drop(key)
         self._version = page.metadata.resource_version
         self._client.history.outdated.discard(self)
-        self.refused = False
+        self.refusal = 0
         self.filled.set()
         self._listed.set()
         self.on_answer()

@@ -1,6 +1,5 @@
 """What a write to a rule will do to working nodes, played out with the leader's own logic."""
 
-from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator
 
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from webhook.gates.subject import no_room
 from webhook.messages.fault import Cause
 from webhook.messages.wording import counted, duration, listing, quoted
 from webhook.objects.node import Node
-from webhook.objects.taints import Gate, repels
+from webhook.objects.taints import Gate, evicts, repels
 from webhook.rules.allowance import FULL
 from webhook.rules.rule import RECOVERY, Rule
 from webhook.rules.steps import GateSet, with_upstream
@@ -100,17 +99,22 @@ class Preview:
 
     def warnings(self, exact: bool) -> Iterator[str]:
         graph = self._after.graph
-        by_rule = Counter(name for names in self._taken.values() for name in names)
+        by_rule: dict[str, list[str]] = {}
+        for node, names in sorted(self._taken.items()):
+            for name in names:
+                by_rule.setdefault(name, []).append(node)
         for name, rule in graph.in_force.items():
-            claims, taken = self._budgets.claims(name), by_rule[name]
+            claims, taken = self._budgets.claims(name), by_rule.get(name, [])
             deferred = sum(claims.values())
             if taken or (deferred and rule.gate == self._changed.gate):
                 subject = self._changed if name == self._changed.name else rule
                 one_by_one = rule.spec.max_disrupted is None and any(each.silent for each in claims)
                 verb = "taint and cordon" if rule.spec.cordon else "taint"
+                is_evicting = taken and evicts(rule.gate)
                 yield (
                     f"{forecast.will(subject)} {verb} "
-                    f"{'' if exact else 'up to '}{counted(taken, 'node')} in service"
+                    f"{'' if exact else 'up to '}{counted(len(taken), 'node')} in service"
+                    + (f" and evict the pods on {listing(taken)}" if is_evicting else "")
                     + (f", if still unmet after {duration(rule.grace)}" if rule.grace else "")
                     + (f"; maxDisrupted defers {deferred} more." if deferred else ".")
                     + (" Nodes that report nothing go out one at a time." if one_by_one else "")

@@ -82,6 +82,7 @@ def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) 
         "observedGeneration": rule.metadata.generation,
         "depth": graph.depth(rule),
         "nodes": node_counts(rule, fleet),
+        "effective": rule.effective,
         "conditions": [
             {
                 "type": "Ready",

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 from msgspec import Struct
 
@@ -14,7 +13,7 @@ from webhook.objects.pod import DaemonSetPods
 from webhook.objects.taints import Gate, evicts
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
-from webhook.signals.signal import NodeObjects, Observations
+from webhook.signals.signal import ByNode, NodeObjects, Observations
 
 
 class Snapshot(Struct, frozen=True, dict=True):
@@ -23,7 +22,7 @@ class Snapshot(Struct, frozen=True, dict=True):
     nodes: Mapping[str, Node]
     daemon_sets: Mapping[str, DaemonSet]
     pods: Mapping[str, DaemonSetPods]
-    node_objects: Mapping[str, Mapping[str, Any]]
+    node_objects: Mapping[str, ByNode | None]
     obstacles: Mapping[str, str] = {}
     """What holds up a DaemonSet's pause or a rule's work, or "". Only the leader finds out."""
     latest_rules: Mapping[str, Rule] = {}

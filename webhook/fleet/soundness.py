@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from webhook.agents.tolerations import coming, lacking, may_change
-from webhook.fleet.snapshot import Snapshot
+from webhook.fleet.snapshot import Snapshot, node_objects_to_watch
 from webhook.messages.wording import listing
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
@@ -80,6 +80,10 @@ def soundness(snapshot: Snapshot, rule: Rule) -> Soundness:
     if empty := [str(each) for each in required if not each.keys and each.require != "WhereItRuns"]:
         message = f"No DaemonSet is left for {listing(empty)}. Create one, or correct the selector."
         return Soundness(False, "MissingDaemonSet", message)
+    for each in node_objects_to_watch([rule]):
+        if cause := each.unserved(snapshot.observe(graph.now)):
+            message = f"No node can pass, as {cause.text}. {cause.next_step}"
+            return Soundness(False, "MissingAPI", message)
     if held_up := _held_up(snapshot, rule) or _test_trouble(snapshot, rule):
         return held_up
     if exposed := _would_evict(snapshot, rule):

@@ -16,7 +16,7 @@ from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 
 _REALLY_PASSED = (Reason.MET, Reason.MARKED)
-_OUR_LABELS = (names.CORDONED_LABEL, names.OVERDUE_LABEL, names.FAILED_LABEL)
+_OUR_LABELS = (names.CORDONED_LABEL, names.OVERDUE_LABEL, names.FAILED_LABEL, names.READY_LABEL)
 _LONGEST_REFUSAL = 300
 
 
@@ -84,6 +84,7 @@ def around_refusals(node: Node, wanted: Node, refusals: Mapping[Gate, str], now:
         troubles[gate] = Trouble(refusal=text[:_LONGEST_REFUSAL])
     return replace(
         wanted,
+        labels={key: value for key, value in wanted.labels.items() if key != names.READY_LABEL},
         record=replace(wanted.record, gates=gates, troubles=troubles),
         taints=wanted.taints | {gate: node.taints[gate] for gate in refusals},
     )
@@ -94,6 +95,11 @@ def admission_missed(node: Node, wanted: Node) -> bool:
     added = wanted.taints.keys() - node.taints.keys() - node.record.gates.keys()
     holds = (hold for gate, hold in wanted.record.held.items() if gate in added)
     return any(hold.joining and not hold.place for hold in holds) and not node.reimaged
+
+
+def is_ready(node: Node, verdicts: Verdicts) -> bool:
+    """It is governed and Ready, and no gate is Held or Owed."""
+    return bool(verdicts) and node.ready and not any(e.hold or e.debt for e in verdicts.values())
 
 
 def gates_on(node: Node, rules: Iterable[Rule]) -> set[Gate]:
@@ -147,6 +153,8 @@ def _labels(node: Node, verdicts: Verdicts, cordoned: bool) -> dict[str, str]:
             labels[names.OVERDUE_LABEL] = "true"
         if verdict.state is State.FAILED:
             labels[names.FAILED_LABEL] = "true"
+    if is_ready(node, verdicts):
+        labels[names.READY_LABEL] = "true"
     if cordoned:
         labels[names.CORDONED_LABEL] = "true"
     return labels

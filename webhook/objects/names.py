@@ -23,6 +23,7 @@ EXEMPT_LABEL = "readiness.k8s.io/exempt"
 CORDONED_LABEL = "readiness.k8s.io/cordoned"
 OVERDUE_LABEL = "readiness.k8s.io/overdue"
 FAILED_LABEL = "readiness.k8s.io/failed"
+READY_LABEL = "readiness.k8s.io/ready"
 ALIAS_LABEL = "readiness.k8s.io/alias"
 
 WAIVER_LABEL = "readiness.k8s.io/waiver"

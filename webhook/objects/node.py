@@ -34,6 +34,7 @@ class _NodeInfo(Wire, frozen=True):
 class _Status(Wire, frozen=True):
     conditions: tuple[Reported, ...] = ()
     allocatable: dict[str, str | int | float] = {}
+    capacity: dict[str, str | int | float] = {}
     node_info: _NodeInfo = _NodeInfo()
 
 
@@ -93,6 +94,8 @@ class Node(Struct, frozen=True, gc=False):
     registering: bool = False
     """It has a taint that only a new node has: not-ready from birth, or one that awaits labels."""
     news: News = NO_NEWS
+    capacity: dict[str, str | int | float] = {}
+    """Only of extended resources, which are those with a slash."""
 
     @classmethod
     def of(cls, document: NodeDocument, with_messages: bool = False) -> Node:
@@ -114,6 +117,7 @@ class Node(Struct, frozen=True, gc=False):
             document.status.node_info.machine_id,
             document.status.node_info.boot_id,
             any(_is_birth_taint(each) or each.key in names.AWAITING_LABELS for each in spec.taints),
+            capacity={name: has for name, has in document.status.capacity.items() if "/" in name},
         )
 
     @classmethod
@@ -126,6 +130,7 @@ class Node(Struct, frozen=True, gc=False):
             marks=_shared_map(tuple(node.marks.items())),
             taints={intern(gate): _shared_taint(taint) for gate, taint in node.taints.items()},
             allocatable=_shared_map(tuple(node.allocatable.items())),
+            capacity=_shared_map(tuple(node.capacity.items())),
         )
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from webhook.messages.fault import Fault
 from webhook.messages.wording import quoted
-from webhook.objects.names import GO_SIGNAL_PREFIX, TAINT_PREFIXES
+from webhook.objects.names import GO_SIGNAL_PREFIX, LABEL_LENGTH, READY_LABEL, TAINT_PREFIXES
 from webhook.objects.selectors import OPERATORS, Selector
 from webhook.objects.taints import EFFECTS, Taint
 
@@ -20,6 +20,10 @@ WORD_ADVICE = (
 
 def is_name(text: str) -> bool:
     return len(text) <= 253 and bool(_DOMAIN.fullmatch(text))
+
+
+def is_driver_name(text: str) -> bool:
+    return len(text) <= LABEL_LENGTH and is_name(text.lower())
 
 
 def is_label_value(text: str) -> bool:
@@ -50,10 +54,10 @@ def selector_faults(field: str, selector: Selector) -> Iterator[Fault]:
         key, operator = quoted(expression.key), expression.operator
         if not is_label_key(expression.key):
             yield Fault(field, f"{key} is not a valid label key", WORD_ADVICE)
-        if expression.key.startswith(GO_SIGNAL_PREFIX):
+        if expression.key.startswith(GO_SIGNAL_PREFIX) or expression.key == READY_LABEL:
             yield Fault(
                 field,
-                f"{key} is a go signal, which comes and goes as gates open",
+                f"{key} is a label of ours, which comes and goes as gates open",
                 "Select on a lasting label, and use dependsOn for order.",
             )
         if operator not in OPERATORS:

@@ -32,6 +32,10 @@ class Meta(Wire, frozen=True):
     finalizers: tuple[str, ...] = ()
     owner_references: tuple[Owner, ...] = ()
 
+    @property
+    def owning_node_uid(self) -> str:
+        return next((each.uid for each in self.owner_references if each.kind == "Node"), "")
+
 
 class Condition(Wire, frozen=True, gc=False):
     type: str = ""

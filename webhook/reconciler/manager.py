@@ -69,6 +69,7 @@ async def reconcile(
         (caches.daemon_sets.listeners, rules.daemon_set_changed),
         (caches.node_objects.node_listeners, nodes.check),
         (caches.node_objects.coverage_listeners, nodes.sweep.request),
+        (caches.node_objects.coverage_listeners, rules.everything_changed),
         (caches.pods.node_listeners, nodes.check),
         (caches.pods.coverage_listeners, nodes.sweep.request),
         (caches.pods.coverage_listeners, daemon_sets.coverage_changed),

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from webhook.fleet.counts import FleetCounts
 from webhook.fleet.snapshot import Snapshot
-from webhook.gates import backstop
+from webhook.gates import backstop, plan
 from webhook.gates.evaluate import evaluate
 from webhook.gates.subject import no_room
 from webhook.gates.verdict import Reason, Verdict, Verdicts
@@ -44,6 +44,7 @@ class FurtherCause(Wire, frozen=True):
 class Explanation(Wire, frozen=True, omit_defaults=False):
     node: str
     held: bool
+    ready: bool
     gates: list[GateRow]
     other_obstacles: list[str]
     root_cause: str | None
@@ -91,6 +92,7 @@ def explanation(
     return Explanation(
         node.name,
         behind_backstop or any(each.hold for each in ordered),
+        plan.is_ready(node, verdicts) and not roots,
         rows,
         [each.text for each in other_obstacles(node, verdicts)],
         roots[0].text if roots else None,

@@ -1,16 +1,20 @@
 """What holds a node in the end: the causes that someone can act on, the likeliest first."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from webhook.gates import backstop, plan
 from webhook.gates.verdict import State, Verdicts
 from webhook.messages.fault import Cause
 from webhook.messages.wording import listing
 from webhook.objects import names
+from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument
-from webhook.objects.taints import is_ours, repels, untolerated
+from webhook.objects.taints import Toleration, is_ours, is_passing, repels, untolerated
 from webhook.reports.causes import EvaluatedNode, causes, taint_troubles
+
+_HOSTNAME = "kubernetes.io/hostname"
 
 
 def root_causes(evaluated: EvaluatedNode, policy: backstop.Policy) -> list[Cause]:
@@ -34,41 +38,49 @@ def root_causes(evaluated: EvaluatedNode, policy: backstop.Policy) -> list[Cause
             for cause in causes(evaluated, verdict)
             if cause.next_step
         ]
-    return [*roots, *other_obstacles(wanted, verdicts)]
+    return [*roots, *(each for each in other_obstacles(wanted, verdicts) if each.next_step)]
 
 
 def kept_off(evaluated: EvaluatedNode, unbound: Iterable[PodDocument]) -> Iterator[Cause]:
-    """Unlisted pods that our taints keep off the node, which an unready agent may wait for."""
+    """Unlisted pods that only our taints keep off the node, and that it may be waiting for.
+
+    Keeping pods off is what the taints are for, so each needs a reason to be named.
+    """
     graph, (_, node, verdicts, seen, _) = evaluated.graph, evaluated
-    active = (each.rule for each in verdicts.values() if each.state is State.ACTIVE)
-    namespaces = {
+    turns = [each for each in verdicts.values() if each.state in (State.ACTIVE, State.FAILED)]
+    unready_in = {
         listed.namespace
-        for rule in active
-        for listed in rule.spec.daemon_sets
+        for verdict in turns
+        for listed in verdict.rule.spec.daemon_sets
         if listed.key in seen.pods
         and any(pod.started and not pod.ready for pod in seen.pods[listed.key].on(node.name))
     }
-    if not namespaces:
-        return
-    ours = [taint for gate, taint in node.taints.items() if gate in verdicts and repels(gate)]
-    candidates = [
-        (f"pod {pod.metadata.namespace}/{pod.metadata.name}", pod.spec)
-        for pod in unbound
-        if pod.metadata.namespace in (*namespaces, "kube-system") and not pod.node
-    ] + [
-        (f"DaemonSet {key}", each.pod_spec)
-        for key, each in seen.daemon_sets.items()
-        if each.metadata.namespace in namespaces and key not in graph.listed_by
+    pods = [pod for pod in unbound if not pod.daemon_set]
+    unlisted = [each for key, each in seen.daemon_sets.items() if key not in graph.listed_by]
+    near = {*unready_in, "kube-system"} if unready_in else set()
+    is_stuck = unready_in or any(each.overdue for each in turns)
+    likeliest_first: list[Iterable[PodDocument | DaemonSet]] = [
+        (pod for pod in pods if pod.node or _HOSTNAME in (pod.spec.node_selector or ())),
+        (pod for pod in pods if pod.metadata.namespace in near),
+        (each for each in unlisted if each.metadata.namespace in unready_in),
+        (each for each in unlisted if any(o.controller for o in each.metadata.owner_references)),
+        unlisted if is_stuck else (),
     ]
-    for subject, spec in candidates:
-        if not spec.lacking_labels(node.labels, node.name) and (
-            gates := untolerated(spec.tolerations, ours)
-        ):
+    ours = [taint for gate, taint in node.taints.items() if gate in verdicts and repels(gate)]
+    theirs = [node.taints[gate] for gate in node.lasting_taints]
+    for each in {id(each): each for each in chain(*likeliest_first) if turns}.values():
+        kind, spec = (
+            ("pod", each.spec) if isinstance(each, PodDocument) else ("DaemonSet", each.pod_spec)
+        )
+        is_elsewhere = spec.lacking_labels(node.labels, node.name) or untolerated(
+            spec.tolerations, theirs
+        )
+        if not is_elsewhere and (gates := untolerated(spec.tolerations, ours)):
             yield Cause(
-                f"{subject} is kept off this node by {listing(gates, 3)}, and an agent here may "
-                "be waiting for it",
-                "List it in a rule if it is a DaemonSet, or give it tolerations or an ungated "
-                "node.",
+                f"{kind} {each.metadata.namespace}/{each.metadata.name} is kept off this node by "
+                f"{listing(gates, 3)}, and the node may be waiting for it",
+                f"If so, {'list it in a rule, or ' * (kind == 'DaemonSet')}have it tolerate "
+                f"{listing(str(Toleration.of(gate)) for gate in gates)}.",
             )
 
 
@@ -77,14 +89,25 @@ def other_obstacles(node: Node, verdicts: Verdicts) -> Iterable[Cause]:
     for gate, taint in node.taints.items():
         if gate in verdicts or taint.key == "node.kubernetes.io/unschedulable":
             continue
-        if is_ours(gate):
-            advice = f"Make a rule select the node, or run: kubectl taint node {node.name} {gate}-"
+        remove = f"kubectl taint node {node.name} {gate}-"
+        if meant := next(
+            (e.rule for e in verdicts.values() if e.rule.taint.key == taint.key), None
+        ):
+            yield Cause(
+                f"taint {gate} stays, as rule {meant.name} lifts that key only with the effect "
+                f"{meant.taint.effect}",
+                f"Change the effect where the taint is set, as in the node pool. Then: {remove}",
+            )
+        elif is_ours(gate):
+            advice = f"Make a rule select the node, or run: {remove}"
             yield Cause(f"no rule governs taint {gate} on this node", advice)
         elif owner := names.TAINT_OWNERS.get(taint.key):
             yield Cause(
                 f"{owner} has yet to lift its taint {gate}", f"Check on {owner} on this node."
             )
         elif repels(gate):
-            yield Cause(f"taint {gate} is not a gate", f"kubectl describe node {node.name}")
+            # One that says what the node is for, as on a GPU node, is no fault.
+            advice = f"kubectl describe node {node.name}" if is_passing(taint) else ""
+            yield Cause(f"taint {gate} is not a gate", advice)
     if node.cordoned_by_others:
         yield Cause("someone else cordoned the node", f"kubectl uncordon {node.name}")

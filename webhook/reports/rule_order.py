@@ -1,8 +1,11 @@
 """The graph as people read it: rules by depth, each with what it comes after."""
 
+from webhook.messages.wording import duration
 from webhook.objects.wire import Wire
 from webhook.rules.graph import Graph
-from webhook.rules.rule import RECOVERY, Rule
+from webhook.rules.rule import Rule
+
+_REQUIREMENTS = {"Never": " (not waited for)", "WhereItRuns": " (where it runs)"}
 
 
 class Entry(Wire, frozen=True, omit_defaults=False):
@@ -16,6 +19,14 @@ class Entry(Wire, frozen=True, omit_defaults=False):
     waits_for: list[str]
     """Its signals other than `daemon_sets`."""
     notes: list[str]
+    grace_period_seconds: int
+    recheck_after: list[str]
+
+    @property
+    def timing(self) -> list[str]:
+        recheck = " and ".join(self.recheck_after).lower()
+        grace = f"grace {duration(self.grace_period_seconds)}"
+        return [grace, f"recheck on {recheck}" if recheck else "no recheck"]
 
 
 def by_depth(graph: Graph) -> list[Rule]:
@@ -34,6 +45,8 @@ def outline(graph: Graph) -> list[Entry]:
             daemon_sets=_listed(rule),
             waits_for=[words for signal in rule.signals for words in signal.summary()],
             notes=_notes(graph, rule),
+            grace_period_seconds=rule.grace,
+            recheck_after=list(rule.rechecks),
         )
         for rule in by_depth(graph)
     ]
@@ -42,7 +55,7 @@ def outline(graph: Graph) -> list[Entry]:
 def _listed(rule: Rule) -> list[str]:
     return [
         (f"{each} ({', '.join(each.members)})" if each.members else str(each))
-        + ("" if each in rule.pods.required else " (not waited for)")
+        + _REQUIREMENTS.get(rule.pods.require(each), "")
         for each in rule.pods.daemon_sets
     ]
 
@@ -64,7 +77,6 @@ def _notes(graph: Graph, rule: Rule) -> list[str]:
         "runs last": rule.runs_last,
         f"priority {rule.spec.priority}": rule.spec.priority != 0,
         f"stable for {rule.spec.stable_seconds}s": rule.spec.stable_seconds > 0,
-        "rechecked on recovery": RECOVERY in rule.rechecks,
         "released at its deadline": rule.spec.on_deadline == "Release",
         "replaces new nodes that fail": rule.spec.on_failure == "Replace",
         "suspended": rule.spec.suspend,

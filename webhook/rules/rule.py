@@ -59,7 +59,8 @@ SPEC_FIELDS = SIGNAL_FIELDS.union(Spec.__struct_encode_fields__)
 NO_SIGNAL = Fault(
     "spec",
     "nothing says when the rule is met",
-    "Add conditions or daemonSets, or allocatable, csiDrivers, absentTaints or a test.",
+    "Add conditions or daemonSets, or allocatable, devices, csiDrivers, nodeLabels, absentTaints "
+    "or a test.",
 )
 
 
@@ -307,6 +308,19 @@ class Rule(Struct, frozen=True, dict=True):
     @cached_property
     def skips_existing_nodes(self) -> bool:
         return self.spec.existing_nodes == "Skip" if self.spec.existing_nodes else self.test.used
+
+    @property
+    def effective(self) -> Json:
+        """The fields whose defaults depend on other fields, as they apply."""
+        return {
+            "gracePeriodSeconds": self.grace,
+            "recheckAfter": list(self.rechecks),
+            "existingNodes": "Skip" if self.skips_existing_nodes else "Check",
+            "require": [
+                {"daemonSet": str(each), "require": self.pods.require(each)}
+                for each in self.pods.daemon_sets
+            ],
+        }
 
     @cached_property
     def defects(self) -> tuple[Fault, ...]:

@@ -31,6 +31,7 @@ class ControlPlane:
     client: Client
     """Acts as a cluster administrator."""
     api_server: Process
+    api_flags: Sequence[str] = ()
 
     def __init__(self, binaries: Path, folder: Path, stack: AsyncExitStack) -> None:
         self.binaries, self.folder, self._stack = binaries, folder, stack
@@ -184,17 +185,19 @@ class ControlPlane:
                 "--service-account-issuer=https://127.0.0.1",
                 "--service-account-key-file=accounts.crt",
                 "--service-account-signing-key-file=accounts.key",
+                *self.api_flags,
             ],
         )
 
 
 @asynccontextmanager
 async def control_plane(
-    binaries: Path, controllers: Sequence[str] = CONTROLLERS
+    binaries: Path, controllers: Sequence[str] = CONTROLLERS, api_flags: Sequence[str] = ()
 ) -> AsyncIterator[ControlPlane]:
     """With no `controllers`, there is no scheduler either."""
     async with AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="readiness-"))
         plane = ControlPlane(binaries, Path(folder), stack)
+        plane.api_flags = api_flags
         await plane.start(controllers)
         yield plane

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 
 from webhook.messages.fault import Cause, Fault
 from webhook.messages.wording import did_you_mean, quoted
-from webhook.objects import names, syntax
+from webhook.objects import syntax
 from webhook.objects.node import Node
 from webhook.objects.wire import Meta, Wire
 from webhook.signals.signal import (
@@ -46,12 +46,15 @@ class CsiNode(Struct, frozen=True, gc=False):
     def decode(cls, raw: Raw) -> CsiNode:
         document = msgspec.json.decode(raw, type=_Document)
         meta = document.metadata
-        owner = next((each.uid for each in meta.owner_references if each.kind == "Node"), "")
         drivers = tuple(intern(each.name) for each in document.spec.drivers or ())
-        return cls(meta.name, meta.resource_version, owner, drivers)
+        return cls(meta.name, meta.resource_version, meta.owning_node_uid, drivers)
+
+    @property
+    def node(self) -> str:
+        return self.key
 
 
-CSI_NODES = NodeObjects("/apis/storage.k8s.io/v1/csinodes", CsiNode.decode)
+CSI_NODES = NodeObjects("/apis/storage.k8s.io/v1/csinodes", "metadata.name", CsiNode.decode)
 
 
 class CsiDrivers(Signal, frozen=True):
@@ -68,7 +71,7 @@ class CsiDrivers(Signal, frozen=True):
 
     def faults(self, rule: RuleFacts) -> Iterator[Fault]:
         for name in self.csi_drivers:
-            if len(name) > names.LABEL_LENGTH or not syntax.is_name(name.lower()):
+            if not syntax.is_driver_name(name):
                 advice = "Use a name from: kubectl get csidrivers"
                 yield Fault("spec.csiDrivers", f"{quoted(name)} cannot name a driver", advice)
 
@@ -86,7 +89,7 @@ class CsiDrivers(Signal, frozen=True):
         return {name: "registered" for name in _registered(node, seen) if name in self.csi_drivers}
 
     def read(self, node: Node, seen: Observations, stale: Container[str]) -> Reading:
-        if CSI_NODES.path not in seen.node_objects:
+        if not CSI_NODES.is_known(seen):
             return Reading(False, lacks_source=True)
         registered = _registered(node, seen)
         return (
@@ -104,7 +107,5 @@ class CsiDrivers(Signal, frozen=True):
                 )
 
 
-def _registered(node: Node, seen: Observations) -> tuple[str, ...]:
-    """A CSINode can outlive its Node, and says nothing of the next one of that name."""
-    found: CsiNode | None = seen.node_objects.get(CSI_NODES.path, {}).get(node.name)
-    return found.drivers if found and found.node_uid in ("", node.uid) else ()
+def _registered(node: Node, seen: Observations) -> list[str]:
+    return [name for each in CSI_NODES.on(node, seen) for name in each.drivers]

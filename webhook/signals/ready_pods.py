@@ -60,11 +60,13 @@ class ReadyPods(Signal, frozen=True):
     def decides(self) -> bool:
         return bool(self.required)
 
+    def require(self, listing: Listing) -> str:
+        """By default, the DaemonSets of a rule with conditions only get their turn."""
+        return listing.require or ("Never" if self.conditions else "Always")
+
     @cached_property
     def required(self) -> tuple[Listing, ...]:
-        """By default, the DaemonSets of a rule with conditions only get their turn."""
-        default = "Never" if self.conditions else "Always"
-        return tuple(each for each in self.daemon_sets if (each.require or default) != "Never")
+        return tuple(each for each in self.daemon_sets if self.require(each) != "Never")
 
     @cached_property
     def watched_daemon_sets(self) -> tuple[str, ...]:

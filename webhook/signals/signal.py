@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from enum import Enum, auto
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from msgspec import Raw, Struct
 
@@ -29,18 +29,52 @@ class Observations(Struct, frozen=True, gc=False):
     """A DaemonSet is in here only once all of its pods are known."""
     unsafe_gates: Collection[Gate]
     """NoExecute gates whose taint would still evict a pod that is meant to tolerate it."""
-    node_objects: Mapping[str, Mapping[str, Any]]
-    """By the path of each `NodeObjects` that is wholly known, and then by node."""
+    node_objects: Mapping[str, ByNode | None]
+    """By the path of each `NodeObjects` that is wholly known. None if it is not served."""
     tests: Mapping[str, TestNamespace] = {}
     """The namespaces that are wholly known."""
 
 
+class NodeObject(Protocol):
+    @property
+    def key(self) -> str: ...
+    @property
+    def version(self) -> str: ...
+    @property
+    def node(self) -> str: ...
+    @property
+    def node_uid(self) -> str: ...
+
+
+class ByNode(dict[str, tuple[NodeObject, ...]]):
+    def changed(self, old: NodeObject | None, new: NodeObject | None) -> None:
+        if old and (others := tuple(each for each in self.pop(old.node, ()) if each is not old)):
+            self[old.node] = others
+        if new and new.node:
+            self[new.node] = (*self.get(new.node, ()), new)
+
+
 class NodeObjects(NamedTuple):
-    """A collection of objects named after nodes. It is watched only while a rule needs it."""
+    """A collection of objects that belong to nodes. It is watched only while a rule needs it."""
 
     path: str
-    decode: Callable[[Raw], Any]
-    """Gives something small with a `key` and a `version`."""
+    node_field: str
+    """What to select on for the objects of one node."""
+    decode: Callable[[Raw], NodeObject]
+
+    def is_known(self, seen: Observations) -> bool:
+        return seen.node_objects.get(self.path) is not None
+
+    def unserved(self, seen: Observations) -> Cause | None:
+        if self.is_known(seen) or self.path not in seen.node_objects:
+            return None
+        text = f"this cluster does not serve {self.path.removeprefix('/apis/')}"
+        return Cause(text, "Upgrade Kubernetes, or have the rule wait for something else.")
+
+    def on(self, node: Node, seen: Observations) -> list[Any]:
+        """An object can outlive its Node, and says nothing of the next one of that name."""
+        by_node = seen.node_objects.get(self.path) or ByNode()
+        return [each for each in by_node.get(node.name, ()) if each.node_uid in ("", node.uid)]
 
 
 class RuleFacts(NamedTuple):
