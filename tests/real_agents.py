@@ -1,4 +1,4 @@
-"""Small DaemonSets with the names, labels, images, probes and tolerations of real agents."""
+"""Small DaemonSets with the names, images, host paths, probes and tolerations of real agents."""
 
 from tests.builders import WILDCARD
 
@@ -6,13 +6,21 @@ LINUX = {"kubernetes.io/os": "linux"}
 GPU_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
 NAME = "app.kubernetes.io/name"
 PCI_LABEL = "feature.node.kubernetes.io/pci-10de.present"
+CNI_FOLDER, MIRRORS = "/etc/cni/net.d", "/etc/containerd/certs.d"
+DEVICE_SOCKETS, PLUGIN_SOCKETS = (
+    f"/var/lib/kubelet/{e}" for e in ("device-plugins", "plugins_registry")
+)
 
 
-def agent(key, image, *tolerations, labels=None, probe="", args=(), owner="", **pod):
+def agent(key, image, *tolerations, labels=None, probe="", args=(), owner="", writes=(), **pod):
     namespace, _, name = key.partition("/")
     labels = labels or {"app": name}
     container = {"name": "main", "image": image, "args": list(args)}
     container |= {probe: {"tcpSocket": {"port": 80}}} if probe else {}
+    if writes:
+        paths = {f"path-{number}": path for number, path in enumerate(writes)}
+        container["volumeMounts"] = [{"name": e, "mountPath": f"/{e}"} for e in paths]
+        pod["volumes"] = [{"name": e, "hostPath": {"path": path}} for e, path in paths.items()]
     metadata = {"namespace": namespace, "name": name, "labels": labels}
     if owner:
         reference = {"apiVersion": "example.com/v1", "kind": owner, "name": "default", "uid": "1"}
@@ -29,6 +37,18 @@ def agent(key, image, *tolerations, labels=None, probe="", args=(), owner="", **
     }
 
 
+def csi_driver(key, folder, *tolerations, **fields):
+    writes = [PLUGIN_SOCKETS, f"/var/lib/kubelet/plugins/{folder}/"]
+    document = agent(key, "example.org/driver", *tolerations, writes=writes, **fields)
+    registrar = {
+        "name": "registrar",
+        "image": "example.org/sidecar",
+        "args": ["--kubelet-registration-path=$(SOCKET)"],
+    }
+    document["spec"]["template"]["spec"]["containers"].append(registrar)
+    return document
+
+
 def any_of(*terms):
     """A node affinity, with one (key, operator, values...) in each term."""
     terms = [
@@ -40,7 +60,7 @@ def any_of(*terms):
 
 
 def gpu_operator(*tolerations):
-    def operand(name, image, deploy, labels=None, probe="", **selector):
+    def operand(name, image, deploy, labels=None, probe="", writes=(), **selector):
         return agent(
             f"gpu-operator/{name}",
             f"example.org/nvidia/{image}",
@@ -49,6 +69,8 @@ def gpu_operator(*tolerations):
             labels={"app": name, **(labels or {})},
             probe=probe,
             owner="ClusterPolicy",
+            writes=writes,
+            priorityClassName="system-node-critical",
             nodeSelector={f"nvidia.com/gpu.deploy.{deploy}": "true", **selector},
         )
 
@@ -66,7 +88,19 @@ def gpu_operator(*tolerations):
     return [
         *drivers,
         operand("nvidia-container-toolkit-daemonset", "k8s/container-toolkit", "container-toolkit"),
-        operand("nvidia-device-plugin-daemonset", "k8s-device-plugin:v0.17.0", "device-plugin"),
+        operand(
+            "nvidia-device-plugin-daemonset",
+            "k8s-device-plugin:v0.17.0",
+            "device-plugin",
+            writes=[DEVICE_SOCKETS],
+        ),
+        operand("nvidia-mig-manager", "cloud-native/k8s-mig-manager", "mig-manager"),
+        operand(
+            "nvidia-device-plugin-mps-control-daemon",
+            "k8s-device-plugin:v0.17.0",
+            "device-plugin",
+            **{"nvidia.com/mps.capable": "true"},
+        ),
         operand("gpu-feature-discovery", "k8s-device-plugin:v0.17.0", "gpu-feature-discovery"),
         operand("nvidia-dcgm-exporter", "k8s/dcgm-exporter:3.3.9", "dcgm-exporter"),
         operand(
@@ -92,9 +126,9 @@ KUBE_PROXY = agent(
     labels={"k8s-app": "kube-proxy"},
     hostNetwork=True,
 )
-EBS = agent(
+EBS = csi_driver(
     "kube-system/ebs-csi-node",
-    "example.org/ebs-csi-driver/aws-ebs-csi-driver:v1.46.0",
+    "ebs.csi.aws.com",
     WILDCARD,
     nodeSelector=LINUX,
     affinity=any_of(("node.kubernetes.io/instance-type", "NotIn", "a1.medium", "a1.large")),
@@ -109,6 +143,7 @@ DEVICE_PLUGIN = agent(
     "example.org/nvidia/k8s-device-plugin:v0.17.0",
     GPU_TOLERATION,
     labels={NAME: "nvidia-device-plugin"},
+    writes=[DEVICE_SOCKETS],
     affinity=any_of((PCI_LABEL, "In", "true"), ("nvidia.com/gpu.present", "In", "true")),
 )
 FLUENT_BIT = agent("logging/logs-fluent-bit", "cr.fluentbit.io/fluent/fluent-bit:3.2", probe=READY)
@@ -122,21 +157,29 @@ CALICO = agent(
     probe=READY,
     owner="Installation",
 )
-FLANNEL = agent(
-    "kube-flannel/kube-flannel-ds",
-    "example.org/flannel-io/flannel:v0.26.7",
-    {"operator": "Exists", "effect": "NoSchedule"},
-    labels={"app": "flannel"},
+AWS_NODE = agent(
+    "kube-system/aws-node",
+    "example.org/vpc",
+    WILDCARD,
+    probe=READY,
+    hostNetwork=True,
+    writes=[CNI_FOLDER],
 )
+MULTUS = agent("kube-system/kube-multus-ds", "x", WILDCARD, hostNetwork=True, writes=[CNI_FOLDER])
+LINKERD = agent("linkerd-cni/linkerd-cni", "example.org/plugin", WILDCARD, writes=[CNI_FOLDER])
+AZURE_DISK = csi_driver("kube-system/csi-azuredisk-node", "disk.csi.azure.com", WILDCARD)
+SPEGEL = agent("spegel/spegel", "example.org/spegel", WILDCARD, probe=READY, writes=[MIRRORS])
+NODE_EXPORTER = agent("metrics/node-exporter", "example.org/exporter", WILDCARD, hostNetwork=True)
 OTHERS = [
     CALICO,
-    FLANNEL,
-    agent("kube-system/aws-node", "example.com/amazon-k8s-cni:v1.19.0", WILDCARD, probe=READY),
-    agent("kube-system/efs-csi-node", "amazon/aws-efs-csi-driver:v2.1.0", WILDCARD),
-    agent("kube-system/csi-secrets-store", "example.org/csi-secrets-store/driver", WILDCARD),
+    AWS_NODE,
+    MULTUS,
+    LINKERD,
+    AZURE_DISK,
+    SPEGEL,
+    NODE_EXPORTER,
     agent("istio-system/istio-cni-node", "example.org/istio/install-cni", WILDCARD, probe=READY),
     agent("spire/spire-agent", "example.org/spiffe/spire-agent:1.11.0", probe=READY),
-    agent("spire/spire-spiffe-csi-driver", "example.org/spiffe/spiffe-csi-driver:0.2.8"),
+    csi_driver("spire/spire-spiffe-csi-driver", "csi.spiffe.io"),
     agent("falco/falco", "example.org/falcosecurity/falco:0.41.0", probe=READY),
-    agent("metrics/kps-prometheus-node-exporter", "example.org/prometheus/node-exporter", WILDCARD),
 ]

@@ -7,11 +7,41 @@ import yaml
 
 from tests import real_agents
 from tests.builders import WILDCARD, node_doc, pod_doc, rule_doc
-from tests.real_agents import CILIUM, DEVICE_PLUGIN, EBS, FLUENT_BIT, NFD, agent, any_of
+from tests.real_agents import (
+    AWS_NODE,
+    CILIUM,
+    DEVICE_PLUGIN,
+    DEVICE_SOCKETS,
+    EBS,
+    FLUENT_BIT,
+    IN_HOUSE,
+    NFD,
+    agent,
+    any_of,
+    csi_driver,
+)
 from webhook.objects import names
 from webhook.rules.rule import Rule
 
 NODEGROUP, NODEPOOL = "eks.amazonaws.com/nodegroup", "karpenter.sh/nodepool"
+GPU, SLICE = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb"
+OPERATOR = real_agents.gpu_operator(WILDCARD)
+OPERATORS_LABELS = {
+    "nvidia.com/gpu.present": "true",
+    real_agents.PCI_LABEL: "true",
+    **{f"nvidia.com/gpu.deploy.{each}": "true" for each in ("device-plugin", "operator-validator")},
+}
+DRA_LABEL = {"nvidia.com/gpu.deploy.dra-driver": "true"}
+DRA = [
+    agent(
+        "gpu-operator/nvidia-dra-driver-kubelet-plugin",
+        "x",
+        writes=[real_agents.PLUGIN_SOCKETS],
+        nodeSelector=DRA_LABEL,
+    ),
+    agent("gpu-operator/nvidia-dra-validator", "x", nodeSelector=DRA_LABEL),
+    agent("gpu-operator/some-installer", "x", priorityClassName="system-node-critical"),
+]
 
 
 def stream(documents):
@@ -56,6 +86,31 @@ def dns_on(node):
     return pod
 
 
+def worker(name, labels=(), offers=(), healthy=None):
+    node = node_doc(name, {**real_agents.LINUX, **dict(labels)})
+    node["spec"] = {}
+    node["status"] |= {"capacity": dict(offers), "allocatable": healthy or dict(offers)}
+    node["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
+    return node
+
+
+def gpu_worker(name, offers, pool="gpu", labels=(), healthy=None):
+    return worker(name, {NODEPOOL: pool, **OPERATORS_LABELS, **dict(labels)}, offers, healthy)
+
+
+CPU = worker("cpu", {NODEPOOL: "cpu"})
+
+
+def registered(node, *drivers):
+    spec = {"drivers": [{"name": each, "nodeID": node} for each in drivers]}
+    return {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "CSINode",
+        "metadata": {"name": node},
+        "spec": spec,
+    }
+
+
 def test_a_typical_cluster(suggest, golden):
     golden("suggest.yaml", suggest(*real_agents.TYPICAL).text)
 
@@ -63,9 +118,7 @@ def test_a_typical_cluster(suggest, golden):
 def test_every_agent_comes_after_the_network_and_leaves_working_nodes_alone(suggest):
     found = suggest(*real_agents.TYPICAL, *real_agents.OTHERS)
     listed = {name for rule in found.specs for name in found.lists(rule)}
-    assert listed == {
-        each["metadata"]["name"] for each in real_agents.TYPICAL[:-1] + real_agents.OTHERS
-    }
+    assert listed == {each["metadata"]["name"] for each in real_agents.TYPICAL + real_agents.OTHERS}
     for name, spec in found.specs.items():
         assert spec["existingNodes"] == "Skip"
         assert ("network" in spec.get("dependsOn", ())) == (name != "network")
@@ -91,20 +144,65 @@ def test_csi_drivers_holds_only_the_nodes_that_the_driver_runs_on(suggest):
 @pytest.mark.parametrize(
     "driver",
     [
-        agent("a/b", "aws-ebs-csi-driver"),
-        agent("a/b", "aws-ebs-csi-driver", WILDCARD, affinity=any_of(("cores", "Gt", "4"))),
-        agent("a/b", "aws-ebs-csi-driver", WILDCARD, affinity=any_of(*[("x", "In", "y")] * 2)),
+        csi_driver("a/b", "b.example.com"),
+        csi_driver("a/b", "b.example.com", WILDCARD, affinity=any_of(("cores", "Gt", "4"))),
+        csi_driver("a/b", "b.example.com", WILDCARD, affinity=any_of(*[("x", "In", "y")] * 2)),
     ],
 )
 def test_a_driver_that_may_miss_a_selected_node_is_awaited_by_its_pod(suggest, driver):
     found = suggest(driver)
+    assert "csiDrivers" not in found.specs["b"]
+    assert found.lists("b") == {"b": "WhereItRuns"}
+
+
+def test_todays_nodes_give_a_name_that_the_manifest_does_not(suggest):
+    driver = csi_driver("a/csi-nfs-node", "plugin", WILDCARD)
+    found = suggest(driver, CPU, registered("cpu", "nfs.csi.k8s.io", "ebs.csi.aws.com"))
+    assert found.specs["csi-nfs"]["csiDrivers"] == ["nfs.csi.k8s.io"]
+
+
+def test_a_driver_that_a_working_node_lacks_is_not_asked_for(suggest):
+    nodes = [CPU, worker("odd"), registered("cpu", "ebs.csi.aws.com")]
+    found = suggest(EBS, *nodes)
     assert "csiDrivers" not in found.specs["ebs-csi"]
-    assert found.lists("ebs-csi") == {"b": "WhereItRuns"}
+    assert "working node odd lacks it: csiDrivers" in found.prose
+    nodes[1]["status"]["conditions"][0]["status"] = "False"
+    assert "csiDrivers" in suggest(EBS, *nodes).specs["ebs-csi"]
 
 
-def test_a_renamed_csi_driver_goes_by_its_new_name(suggest):
-    renamed = agent("a/b", "spiffe-csi-driver", WILDCARD, args=["-plugin-name", "up.spiffe.io"])
-    assert suggest(renamed).specs["spire"]["csiDrivers"] == ["up.spiffe.io"]
+def test_an_agent_that_is_unready_on_a_working_node_is_not_waited_for(suggest):
+    pod = pod_doc("falco-1", namespace="a", nodeName="cpu")
+    pod["metadata"]["ownerReferences"] = [
+        {
+            "apiVersion": "apps/v1",
+            "kind": "DaemonSet",
+            "name": "falco",
+            "uid": "1",
+            "controller": True,
+        }
+    ]
+    found = suggest(CILIUM, agent("a/falco", "x"), CPU, pod)
+    assert (list(found.specs), found.lists("network")["falco"]) == (["network"], "Never")
+    assert "a/falco: it is not Ready on working node cpu" in found.prose
+
+
+@pytest.mark.parametrize("plugin", [real_agents.LINKERD, real_agents.MULTUS])
+def test_nodes_wait_for_a_second_network_plug_in_after_the_main_one(suggest, plugin):
+    found = suggest(AWS_NODE, plugin)
+    assert found.lists("network-plugins") == {plugin["metadata"]["name"]: "WhereItRuns"}
+    assert found.specs["network-plugins"]["dependsOn"] == ["network"]
+    # Where Multus writes the node's only configuration, the first rule could never see this.
+    assert "absentTaints" not in found.specs["network"]
+    assert found.specs["network-plugins"]["absentTaints"] == [names.NOT_READY]
+
+
+def test_a_disk_driver_and_a_mirror_are_known_by_their_shape_and_hooks_are_skipped(suggest):
+    hook = agent("spegel/cleanup", "x", WILDCARD, writes=[real_agents.MIRRORS])
+    hook["metadata"]["annotations"] = {"helm.sh/hook": "post-delete"}
+    found = suggest(real_agents.AZURE_DISK, real_agents.SPEGEL, hook, checked=False)
+    assert found.specs["csi-azuredisk"]["csiDrivers"] == ["disk.csi.azure.com"]
+    assert found.lists("image-mirror") == {"spegel": "WhereItRuns"}
+    assert "cleanup" not in found.text
 
 
 def test_the_gpu_rule_follows_its_labels_and_says_that_they_are_late(suggest):
@@ -114,41 +212,113 @@ def test_the_gpu_rule_follows_its_labels_and_says_that_they_are_late(suggest):
     assert "the node may have taken work by then" in found.prose
 
 
-def test_a_device_plugin_that_runs_everywhere_holds_no_node_without_gpus(suggest):
-    found = suggest(agent("kube-system/nvidia-device-plugin-daemonset", "mirror/plugin"))
-    assert not found.selects("gpu", {})
-    assert "give your GPU pools the label nvidia.com/gpu.present=true" in found.prose
+def test_a_device_plugin_that_runs_everywhere_holds_no_node_without_devices(suggest):
+    plugins = [
+        agent(f"a/{each}-plugin", "x", writes=[DEVICE_SOCKETS]) for each in ("nvidia", "amd")
+    ]
+    found = suggest(CILIUM, *plugins)
+    assert (list(found.specs), found.selects("gpu", {})) == (["network", "gpu"], False)
+    assert found.lists("network")["amd-plugin"] == "Never"
 
 
-def test_a_label_that_gpu_nodes_are_born_with_is_preferred(suggest):
-    label = {"karpenter.k8s.aws/instance-gpu-manufacturer": "nvidia"}
-    gpu = node_doc("gpu", label)
-    gpu["status"]["allocatable"] = {"nvidia.com/gpu": "8"}
-    found = suggest(NFD, DEVICE_PLUGIN, gpu, node_doc("cpu", {}))
-    assert (found.selects("gpu", label), found.selects("gpu", {})) == (True, False)
+def test_any_vendors_plugin_gets_a_rule_from_todays_nodes(suggest):
+    plugin = agent("a/amdgpu", "x", writes=[DEVICE_SOCKETS])
+    labels = {NODEGROUP: "big", "amd.com/gpu.family": "AI"}
+    node = worker("a", labels, {"amd.com/gpu": "8", "vpc.amazonaws.com/pod-eni": "9"})
+    found = suggest(plugin, node, CPU)
+    assert found.specs["amdgpu"]["allocatable"] == {"amd.com/gpu": "All"}
+    assert (found.selects("amdgpu", {NODEGROUP: "big"}), found.selects("amdgpu", {})) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        {NODEPOOL: "gpu"},
+        {NODEGROUP: "big"},
+        {"karpenter.k8s.aws/instance-gpu-manufacturer": "nvidia"},
+    ],
+)
+@pytest.mark.parametrize("stack", [OPERATOR, [NFD, DEVICE_PLUGIN]])
+def test_a_label_that_gpu_nodes_are_born_with_is_preferred(suggest, stack, label):
+    found = suggest(*stack, worker("a", label | OPERATORS_LABELS, {GPU: "8"}), CPU)
+    assert (found.selects("gpu", label), found.selects("gpu", {NODEPOOL: "cpu"})) == (True, False)
     assert "may have taken work" not in found.prose
 
 
-def test_an_operators_rule_is_withheld_until_it_has_the_tolerations_that_are_named(suggest):
+def test_a_pool_that_also_has_nodes_without_gpus_is_not_selected(suggest):
+    found = suggest(*OPERATOR, gpu_worker("a", {GPU: "8"}, pool="cpu"), CPU)
+    assert not found.selects("gpu", {NODEPOOL: "cpu"})
+    assert found.selects("gpu", OPERATORS_LABELS)
+
+
+@pytest.mark.parametrize("nodes", [[], [gpu_worker("a", {GPU: "8"}), CPU]])
+def test_a_node_stays_held_while_the_mig_manager_pauses_its_plugin(suggest, nodes):
+    found = suggest(*OPERATOR, *nodes)
+    paused = {NODEPOOL: "gpu", "nvidia.com/gpu.deploy.device-plugin": "paused-for-mig-change"}
+    assert found.selects("gpu", OPERATORS_LABELS | paused)
+    assert found.lists("gpu")["nvidia-device-plugin-daemonset"] == "Always"
+    assert "gpu.deploy" not in found.text
+
+
+def test_each_kind_of_gpu_node_is_asked_for_what_it_offers(suggest):
+    done = {"nvidia.com/mig.config.state": "success"}
+    sliced = gpu_worker("a", {GPU: "0", SLICE: "7"}, pool="sliced", labels=done)
+    found = suggest(*OPERATOR, sliced, gpu_worker("b", {GPU: "8"}), CPU)
+    assert [spec["allocatable"] for spec in found.specs.values()] == [{SLICE: "All"}, {GPU: "All"}]
+    assert [found.selects(name, {NODEPOOL: "sliced"}) for name in found.specs] == [True, False]
+    assert [spec.get("nodeLabels") for spec in found.specs.values()] == [
+        {"matchLabels": done},
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    "nodes", [[], [gpu_worker("a", {SLICE: "7"}), gpu_worker("b", {GPU: "8"})]]
+)
+def test_no_resource_is_asked_for_that_a_selected_node_may_lack(suggest, nodes):
+    assert "allocatable" not in suggest(*OPERATOR, *nodes).specs["gpu"]
+
+
+def test_all_is_not_asked_for_where_a_node_works_with_a_sick_gpu(suggest):
+    found = suggest(*OPERATOR, gpu_worker("a", {GPU: "8"}, healthy={GPU: "7"}), CPU)
+    assert found.specs["gpu"]["allocatable"] == {GPU: "1"}
+
+
+def test_the_dra_validator_is_listed_with_all_that_it_may_need(suggest):
+    pool = {"name": "a", "generation": 1, "resourceSliceCount": 1}
+    spec = {"driver": "gpu.nvidia.com", "nodeName": "a", "pool": pool, "devices": [{"name": "0"}]}
+    published = {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceSlice",
+        "metadata": {"name": "a"},
+        "spec": spec,
+    }
+    found = suggest(*DRA, worker("a", {NODEPOOL: "gpu", **DRA_LABEL}), published, CPU)
+    assert found.specs["gpu"]["devices"] == [{"driver": "gpu.nvidia.com"}]
+    assert found.lists("gpu") == {
+        "nvidia-dra-driver-kubelet-plugin": "Always",
+        "nvidia-dra-validator": "WhereItRuns",
+        "some-installer": "Never",
+    }
+
+
+def test_a_plugin_is_not_required_on_nodes_that_another_may_serve(suggest):
+    assert "Always" not in suggest(*OPERATOR, *DRA).lists("gpu").values()
+
+
+def test_the_rules_are_withheld_until_an_operator_has_the_tolerations_that_are_named(suggest):
     before = suggest(CILIUM, EBS, NFD, *real_agents.gpu_operator())
-    assert list(before.specs) == ["network", "node-features", "ebs-csi"]
-    assert "daemonsets.tolerations" in before.prose
+    assert (before.specs, "daemonsets.tolerations" in before.prose) == ({}, True)
     named = [line[6:] for line in before.text.splitlines() if line.startswith("#   - {key")]
     after = suggest(CILIUM, EBS, NFD, *real_agents.gpu_operator(*map(yaml.safe_load, named)))
-    assert "An operator owns" not in after.prose
-    assert sum("selector" in each for each in after.specs["gpu"]["daemonSets"]) == 1
-    assert after.lists("gpu")["nvidia-dcgm-exporter"] == "Never"
+    assert list(after.specs) == ["network", "node-features", "ebs-csi", "gpu"]
+    assert after.lists("network")["nvidia-dcgm-exporter"] == "Never"
 
 
-def test_no_gate_shuts_out_an_operators_cni(suggest):
-    cni = agent("a/calico-node", "calico/node", owner="Installation")
-    assert suggest(cni, EBS, agent("b/c", "c", WILDCARD)).specs == {}
-
-
-def test_an_operators_shipper_is_left_to_start_last(suggest):
-    found = suggest(CILIUM, FLUENT_BIT, agent("a/dd", "datadog/agent", owner="DatadogAgent"))
-    assert found.lists("monitoring") == {"logs-fluent-bit": "Never"}
-    assert "Add these to DatadogAgent default" in found.prose
+@pytest.mark.parametrize("name", ["calico-node", "anything-else"])
+def test_no_gate_shuts_out_an_operators_daemon_set(suggest, name):
+    found = suggest(agent(f"a/{name}", "x", owner="Installation"), EBS)
+    assert (found.specs, "Add these to Installation default" in found.prose) == ({}, True)
 
 
 def test_the_pool_that_dns_runs_on_is_not_gated(suggest):
@@ -168,18 +338,36 @@ def test_on_gke_the_taints_have_the_autoscalers_own_prefix(suggest):
     assert found.specs["network"]["taint"]["key"] == f"{names.STARTUP_TAINT_PREFIX}network"
 
 
-def test_unknown_daemon_sets_are_named_and_those_that_may_be_needed_can_start(suggest):
-    unknown = [agent("a/plain", "x"), agent("a/tolerant", "x", WILDCARD)]
-    found = suggest(EBS, *unknown, agent("a/cni", "x", hostNetwork=True))
-    assert found.lists("other-agents") == {"cni": "Never", "tolerant": "Never"}
-    assert "#   a/cni\n#   a/plain\n#   a/tolerant\n" in found.text
+@pytest.mark.parametrize("first", [CILIUM, EBS])
+def test_agents_that_are_not_ordered_start_at_once_and_need_no_rule_of_their_own(suggest, first):
+    found = suggest(first, real_agents.NODE_EXPORTER, FLUENT_BIT, IN_HOUSE)
+    ((name, spec),) = found.specs.items()
+    unordered = [each for each, require in found.lists(name).items() if require == "Never"]
+    assert (unordered, "dependsOn" in spec) == (
+        ["logs-fluent-bit", "node-exporter", "cache-warmer"],
+        False,
+    )
+
+
+def test_an_agent_that_is_not_ordered_can_start_under_rules_that_share_no_node(suggest):
+    drivers = [
+        csi_driver(f"a/{e}", f"{e}.example.com", WILDCARD, nodeSelector={"disk": e}) for e in "xy"
+    ]
+    found = suggest(*drivers, IN_HOUSE)
+    assert [found.lists(each)["cache-warmer"] for each in "xy"] == ["Never", "Never"]
+
+
+def test_an_agent_that_tolerates_everything_is_not_put_behind_an_existing_rule(suggest):
+    existing = rule_doc("cni", daemonSets=[{"namespace": "kube-system", "name": "cilium"}])
+    found = suggest(CILIUM, EBS, real_agents.NODE_EXPORTER, existing, checked=False)
+    assert [list(found.lists(each)) for each in found.specs] == [["ebs-csi-node"]]
 
 
 def test_a_windows_twin_does_not_count_as_the_agent(suggest):
     windows = {"kubernetes.io/os": "windows"}
-    twin = agent("kube-system/win", "aws-ebs-csi-driver", WILDCARD, nodeSelector=windows)
+    twin = csi_driver("kube-system/win", "ebs.csi.aws.com", WILDCARD, nodeSelector=windows)
     found = suggest(EBS, twin)
-    assert (list(found.lists("ebs-csi")), "Windows" in found.prose) == (["ebs-csi-node"], True)
+    assert (list(found.specs), "win: it runs only on Windows" in found.prose) == (["ebs-csi"], True)
 
 
 def test_existing_rules_are_built_on_and_keep_their_names_and_taints(suggest):
@@ -197,12 +385,12 @@ def test_a_second_run_suggests_nothing(suggest):
 
 def test_more_agents_than_one_rule_may_list(suggest):
     found = suggest(CILIUM, *(agent(f"team-{n}/logs", "fluent-bit") for n in range(70)))
-    assert [len(each["daemonSets"]) for each in found.specs.values()] == [1, 64, 6]
+    assert [len(each["daemonSets"]) for each in found.specs.values()] == [64, 7]
 
 
 @pytest.mark.parametrize("name", ["no", "y", "null", "1e3", "0x10", "012", "1.10", "2024-01-01"])
 def test_a_name_that_looks_like_another_type_stays_text(suggest, name):
-    listing = suggest(agent(f"{name}/{name}", "falco")).specs["falco"]["daemonSets"][0]
+    listing = suggest(agent(f"{name}/{name}", "falco")).specs["security"]["daemonSets"][0]
     assert (listing["namespace"], listing["name"]) == (name, name)
 
 
@@ -210,7 +398,7 @@ def test_a_name_that_looks_like_another_type_stays_text(suggest, name):
 def test_a_line_break_in_a_name_stays_in_its_comment(suggest, end):
     text = f"x{end}---{end}kind: Secret\x1b[2J"
     found = suggest(CILIUM, agent("a/b", "timberio/vector", owner=text), checked=False)
-    assert (list(found.specs), "\x1b" in found.text) == (["network"], False)
+    assert (found.documents, "\x1b" in found.text) == ([], False)
     assert found.text.count("Secret") == 1
 
 

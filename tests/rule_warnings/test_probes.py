@@ -35,14 +35,17 @@ def test_a_known_agent_gets_its_better_signal(warning, listing):
 
 @pytest.mark.parametrize("pod", [{}, {"initContainers": TEST}, {"nodeSelector": GO_SIGNAL}])
 def test_any_other_gets_the_choices(warning, pod):
-    assert "Add a probe, or" in warning(agent("agents/x", "example.com/x", **pod))
+    assert "Add a readiness probe" in warning(agent("agents/x", "example.com/x", **pod))
+
+
+def test_a_startup_probe_alone_is_not_enough(warning):
+    assert "a startup probe is not enough" in warning(agent("agents/x", "x", probe="startupProbe"))
 
 
 @pytest.mark.parametrize(
     "daemon_set",
     [
         agent("agents/x", "x", probe="readinessProbe"),
-        agent("agents/x", "x", probe="startupProbe"),
         agent("agents/x", "x", nodeSelector=GO_SIGNAL, initContainers=TEST),
         {**BARE, "spec": {**BARE["spec"], "minReadySeconds": 5}},
     ],

@@ -8,13 +8,18 @@ from webhook.cli.remote import on_cluster
 from webhook.cluster import paths, snapshot
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
-from webhook.objects.pod import decode_pod
+from webhook.cluster.node_objects import read_node_objects
+from webhook.fleet.snapshot import Snapshot
+from webhook.objects.pod import by_daemon_set, decode_pod
 from webhook.offline import files
 from webhook.offline.documents import BadInput
 from webhook.offline.inventory import Contents
 from webhook.reports.suggested_nodes import ESSENTIAL_PODS
-from webhook.reports.suggestion import Inventory, Suggestion
+from webhook.reports.suggestion import Suggestion
 from webhook.rules.graph import Graph
+from webhook.rules.known_agents import recognise
+from webhook.signals.csi_drivers import CSI_NODES
+from webhook.signals.devices import RESOURCE_SLICES
 
 
 @click.command(epilog="Example: readiness suggest > rules.yaml")
@@ -30,26 +35,32 @@ def suggest(
             read = Contents(files.read(paths), namespace, ESSENTIAL_PODS)
         except BadInput as error:
             raise Failure(str(error)) from error
+        pods = by_daemon_set({each.daemon_set for each in read.agents_pods}, read.agents_pods)
         graph = Graph(read.rules, time.time())
-        found = Inventory(graph, read.daemon_sets, read.nodes, read.nodes_of_pods)
+        known = Snapshot(graph, read.nodes, read.daemon_sets, pods, read.node_objects)
+        found = Suggestion(known, read.nodes_of_pods, time.time())
     else:
         found = on_cluster(kubeconfig, context, _from_cluster)
-    click.echo("\n".join(suggestion_text.lines(Suggestion(found))).encode())
+    click.echo("\n".join(suggestion_text.lines(found)).encode())
 
 
-async def _from_cluster(client: Client) -> Inventory:
+async def _from_cluster(client: Client) -> Suggestion:
     try:
         graph = await snapshot.read_graph(client)
     except ApiError as error:
         if not error.gone:
             raise
         graph = Graph([], time.time())  # We are not installed yet.
+    daemon_sets = await snapshot.read_daemon_sets(client)
+    agents = {key for key, each in daemon_sets.items() if recognise(each)}
+    known = Snapshot(
+        graph,
+        await snapshot.read_nodes(client),
+        daemon_sets,
+        await snapshot.read_pods_of(client, agents),
+        await read_node_objects(client, [CSI_NODES, RESOURCE_SLICES]),
+    )
     pods = client.items(
         paths.within(paths.PODS, "kube-system"), {"labelSelector": str(ESSENTIAL_PODS)}
     )
-    return Inventory(
-        graph,
-        await snapshot.read_daemon_sets(client),
-        (await snapshot.read_nodes(client)).values(),
-        [decode_pod(raw).node async for raw in pods],
-    )
+    return Suggestion(known, [decode_pod(raw).node async for raw in pods], client.clock.now())

@@ -20,22 +20,19 @@ def lines(suggestion: Suggestion) -> Iterator[str]:
     yield from _introduction(suggestion)
     yield from _operators(suggestion)
     for draft in suggestion.drafts:
-        if draft.withheld:
-            yield ""
-            yield from _comment(
-                f"This rule would hold nodes for ever, because {draft.withheld}. "
-                "Once the operator has them, run suggest again to get the rule."
-            )
-            yield from (f"# {line}" for line in _rule(draft))
-        else:
-            yield from _rule(draft)
-    yield from _without_a_rule(suggestion)
-    yield from _autoscalers(suggestion)
+        yield from (f"# {line}" if suggestion.shortfalls else line for line in _rule(draft))
+    if suggestion.left_out:
+        yield ""
+        yield "# No new rule waits for these DaemonSets:"
+        for key, reason in sorted(suggestion.left_out.items()):
+            yield from _comment(f"{key}: {reason}.")
+    if suggestion.drafts:
+        yield from _autoscalers(suggestion)
 
 
 def _introduction(suggestion: Suggestion) -> Iterator[str]:
     if not suggestion.drafts:
-        yield from _comment("No rule to suggest: there is no known agent left to wait for.")
+        yield from _comment("No rule to suggest: there is no agent left to wait for.")
         return
     yield from _comment(
         "Suggested rules. Read them, then preview them with kubectl apply --dry-run=server. "
@@ -52,18 +49,14 @@ def _introduction(suggestion: Suggestion) -> Iterator[str]:
 
 
 def _operators(suggestion: Suggestion) -> Iterator[str]:
-    by_place: dict[str, tuple[list[str], set[str]]] = {}
-    for key, where, gates in suggestion.shortfalls:
-        keys, needed = by_place.setdefault(where, ([], set()))
-        keys.append(key)
-        needed.update(gates)
-    for where, (keys, needed) in by_place.items():
+    for where, (keys, gates) in suggestion.shortfalls.items():
         yield "#"
         yield from _comment(
-            f"An operator owns {', '.join(keys)}, so we add no tolerations there. "
-            f"Add these to {where}, and keep the ones that it has:"
+            f"The rules are commented out, because they would keep {', '.join(keys)} off new "
+            "nodes, and we add no tolerations to what an operator owns. "
+            f"Add these to {where}, keep the ones that it has, and run suggest again:"
         )
-        for key, _, effect in (gate.rpartition(":") for gate in sorted(needed)):
+        for key, _, effect in (gate.rpartition(":") for gate in sorted(gates)):
             yield f"#   - {_flow({'key': key, 'operator': 'Exists', 'effect': effect})}"
 
 
@@ -82,32 +75,15 @@ def _rule(draft: Draft) -> Iterator[str]:
             yield from (f"      - {_flow(each)}" for each in value["matchExpressions"])
         else:
             yield f"  {name}: {_flow(value)}"
+    for doubt in draft.doubts:
+        yield from _comment(doubt, "  ")
     yield "  daemonSets:"
     for entry, reason in draft.listings:
         yield from _comment(reason, "    ")
         yield f"    - {_flow(entry)}"
 
 
-def _without_a_rule(suggestion: Suggestion) -> Iterator[str]:
-    if suggestion.unknown:
-        yield ""
-        yield from _comment(
-            "These DaemonSets are not known, so no node waits for them. Unless a rule above lists "
-            "one, or it tolerates the gates, it starts with the workloads. If one is your CNI, or "
-            "another agent needs it, list it in the first rule."
-        )
-        yield from (f"#   {printable(key)}" for key in suggestion.unknown)
-    if suggestion.left_out:
-        yield ""
-        yield "# These DaemonSets get no new rule:"
-        for key, reason in sorted(suggestion.left_out.items()):
-            yield printable(f"#   {key}: {reason}")
-
-
 def _autoscalers(suggestion: Suggestion) -> Iterator[str]:
-    drafts = [each for each in suggestion.drafts if not each.withheld]
-    if not drafts:
-        return
     yield ""
     if suggestion.taint_prefix == names.STARTUP_TAINT_PREFIX:
         yield from _comment(
@@ -120,12 +96,12 @@ def _autoscalers(suggestion: Suggestion) -> Iterator[str]:
         "only those whose rule selects all of its nodes, since nothing else would lift them:"
     )
     yield "#   startupTaints:"
-    yield from (f"#     - {_flow(each.fields['taint'].value)}" for each in drafts)
+    yield from (f"#     - {_flow(each.fields['taint'].value)}" for each in suggestion.drafts)
     yield from _comment(
         f"Cluster Autoscaler 1.36 and later need --startup-taint-prefix={suggestion.taint_prefix}"
         " and older ones need these flags:"
     )
-    yield from (f"#   --startup-taint={each.taint_key}" for each in drafts)
+    yield from (f"#   --startup-taint={each.taint_key}" for each in suggestion.drafts)
     yield from _comment(
         "On GKE and AKS it takes no flags, so start each taint's key with "
         f"{names.STARTUP_TAINT_PREFIX} there."

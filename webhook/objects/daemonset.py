@@ -2,6 +2,7 @@
 
 import msgspec
 from msgspec import field
+from msgspec.structs import force_setattr
 
 from webhook.objects import names
 from webhook.objects.node import Node
@@ -12,6 +13,7 @@ from webhook.objects.taints import Taint, Toleration, is_ours, is_passing, repel
 from webhook.objects.wire import Meta, Owner, Wire
 
 ON_DELETE = "OnDelete"
+HOOK_ANNOTATIONS = ("helm.sh/hook", "argocd.argoproj.io/hook")
 _ROLLING_UPDATE = "RollingUpdate"
 _ALWAYS_TOLERATED = tuple(
     Toleration.of(f"node.kubernetes.io/{each}")
@@ -23,16 +25,51 @@ _ALWAYS_TOLERATED = tuple(
 _ON_HOST_NETWORK = (Toleration.of("node.kubernetes.io/network-unavailable:NoSchedule"),)
 
 
-class _Container(Container, frozen=True):
+class _Mount(Wire, frozen=True, gc=False):
+    name: str = ""
+    read_only: bool = False
+
+
+class _HostPath(Wire, frozen=True, gc=False):
+    path: str = ""
+
+
+class _Volume(Wire, frozen=True, gc=False):
+    name: str = ""
+    host_path: _HostPath | None = None
+
+
+class _InitContainer(Container, frozen=True):
+    volume_mounts: tuple[_Mount, ...] = ()
+
+
+class _Container(_InitContainer, frozen=True):
     args: tuple[str, ...] = ()
     readiness_probe: Wire | None = None
-    startup_probe: Wire | None = None
 
 
 class TemplateSpec(PodSpec, frozen=True):
     """With the containers, which would be too costly to decode for every pod."""
 
+    init_containers: tuple[_InitContainer, ...] = ()
     containers: tuple[_Container, ...] = ()
+    volumes: tuple[_Volume, ...] = ()
+
+    def __post_init__(self) -> None:
+        """The server caches every DaemonSet, so keep no mount, and only `written_paths`."""
+        if not self.volumes:
+            return
+        containers = (*self.init_containers, *self.containers)
+        written = {m.name for each in containers for m in each.volume_mounts if not m.read_only}
+        kept = tuple(each for each in self.volumes if each.host_path and each.name in written)
+        force_setattr(self, "volumes", kept)
+        for each in containers:
+            force_setattr(each, "volume_mounts", ())
+
+    @property
+    def written_paths(self) -> list[str]:
+        """The paths on the node that some container may write to."""
+        return [each.host_path.path for each in self.volumes if each.host_path]
 
     @property
     def images(self) -> list[str]:
@@ -42,8 +79,12 @@ class TemplateSpec(PodSpec, frozen=True):
 
     @property
     def probed(self) -> bool:
-        """Whether Ready means more than started. It waits for a startup probe too."""
-        return any(each.readiness_probe or each.startup_probe for each in self.containers)
+        """Whether Ready means more than started.
+
+        A startup probe is not enough: from Kubernetes 1.35, a kubelet that restarts can call the
+        pod Ready before that probe has passed.
+        """
+        return any(each.readiness_probe for each in self.containers)
 
 
 class _Template(Wire, frozen=True):
@@ -115,6 +156,11 @@ class DaemonSet(Wire, frozen=True):
     @property
     def operator(self) -> Owner | None:
         return next((each for each in self.metadata.owner_references if each.controller), None)
+
+    @property
+    def is_hook(self) -> bool:
+        """Whether it exists only during an install, an upgrade or a removal."""
+        return any(each in (self.metadata.annotations or {}) for each in HOOK_ANNOTATIONS)
 
     @property
     def pod_spec(self) -> TemplateSpec:

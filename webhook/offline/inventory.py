@@ -8,14 +8,18 @@ from webhook.messages.wording import quoted
 from webhook.objects import names, syntax
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
-from webhook.objects.pod import PodDocument
+from webhook.objects.pod import Pod, PodDocument
 from webhook.objects.selectors import Selector
 from webhook.objects.wire import without_nulls
 from webhook.offline.documents import BadInput, Document
 from webhook.offline.workloads import read_daemon_set
 from webhook.rules.rule import Rule
+from webhook.signals.csi_drivers import CSI_NODES
+from webhook.signals.devices import RESOURCE_SLICES
+from webhook.signals.signal import ByNode
 
 _OTHER_APPS_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ControllerRevision")
+_NODE_OBJECTS = {"CSINode": CSI_NODES, "ResourceSlice": RESOURCE_SLICES}
 
 
 class Contents:
@@ -23,7 +27,9 @@ class Contents:
         self._namespace, self._pods = namespace, pods
         self.rules: list[Rule] = []
         self.daemon_sets: dict[str, DaemonSet] = {}
-        self.nodes: list[Node] = []
+        self.nodes: dict[str, Node] = {}
+        self.node_objects: dict[str, ByNode] = {}
+        self.agents_pods: list[Pod] = []
         self.nodes_of_pods: list[str] = []
         """Where the selected pods run."""
         for document in documents:
@@ -56,8 +62,14 @@ class Contents:
                 if rule.unreadable:
                     raise BadInput(f"{place}: {rule.unreadable}")
             case "v1", "Node":
-                self.nodes.append(Node.decode(msgspec.json.encode(content)))
+                self.nodes[document.name] = Node.decode(msgspec.json.encode(content))
+            case _, kind if kind in _NODE_OBJECTS:
+                collection = _NODE_OBJECTS[kind]
+                found = collection.decode(msgspec.Raw(msgspec.json.encode(content)))
+                self.node_objects.setdefault(collection.path, ByNode()).changed(None, found)
             case "v1", "Pod":
                 pod = msgspec.convert(content, PodDocument)
                 if self._pods.matches(pod.metadata.labels or {}):
                     self.nodes_of_pods.append(pod.node)
+                if pod.daemon_set:
+                    self.agents_pods.append(Pod.of(pod))

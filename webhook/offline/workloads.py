@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from webhook.objects.daemonset import DaemonSet
+from webhook.objects.daemonset import HOOK_ANNOTATIONS, DaemonSet
 from webhook.objects.taints import Toleration
 from webhook.objects.wire import dig, without_nulls
 from webhook.objects.workloads import tolerations_of
@@ -52,5 +52,6 @@ def read_daemon_set(document: Document, default_namespace: str) -> DaemonSet:
     metadata = {key: dig(written, key) for key in ("labels", "ownerReferences")}
     namespace = str(dig(written, "namespace") or default_namespace)
     metadata |= {"name": document.name, "namespace": namespace}
+    metadata["annotations"] = {key: dig(written, "annotations", key) for key in HOOK_ANNOTATIONS}
     content = {"metadata": metadata, "spec": document.content.get("spec") or {}}
     return msgspec.convert(without_nulls(content), DaemonSet)

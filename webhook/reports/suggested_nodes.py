@@ -1,7 +1,7 @@
 """Which nodes a suggested rule selects, and why."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from webhook.objects import names, syntax
@@ -16,15 +16,7 @@ _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _WORKERS = Selector({"kubernetes.io/os": "linux"}, (Expression(_CONTROL_PLANE, "DoesNotExist"),))
 _KARPENTER = "karpenter.sh/nodepool"
 _FIXED_AUTOSCALER_FLAGS = ("cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool")
-_POOLS = (_KARPENTER, "eks.amazonaws.com/nodegroup", *_FIXED_AUTOSCALER_FLAGS)
-_LATE_PREFIXES = ("feature.node.kubernetes.io/", "nvidia.com/")
-_GPU_WORDS = ("gpu", "nvidia", "10de", "accelerator")
-_GPU_PRESENT = Expression("nvidia.com/gpu.present", "In", ("true",))
-_PROVIDERS_GPU_LABELS = (
-    Expression("karpenter.k8s.aws/instance-gpu-manufacturer", "In", ("nvidia",)),
-    Expression("kubernetes.azure.com/accelerator", "In", ("nvidia",)),
-    Expression("cloud.google.com/gke-accelerator", "Exists"),
-)
+POOLS = (_KARPENTER, "eks.amazonaws.com/nodegroup", *_FIXED_AUTOSCALER_FLAGS)
 
 
 class Choice(NamedTuple):
@@ -51,7 +43,7 @@ def gated_nodes(nodes: Collection[Node], essential: Iterable[str]) -> Choice:
 
 
 def _pool(node: Node) -> tuple[str, str] | None:
-    return next(((key, node.labels[key]) for key in _POOLS if key in node.labels), None)
+    return next(((key, node.labels[key]) for key in POOLS if key in node.labels), None)
 
 
 def taint_prefix(nodes: Collection[Node]) -> str:
@@ -84,50 +76,3 @@ def could_run_on(daemon_set: DaemonSet, nodes: Selector) -> bool:
     found = placements(daemon_set)
     some_omitted = len(found) < max(1, len(daemon_set.pod_spec.terms))
     return some_omitted or any(map(nodes.overlaps, found))
-
-
-def late_labels(selectors: Iterable[Selector]) -> list[str]:
-    """The labels that Node Feature Discovery, or an operator that follows it, adds to a node."""
-    keys = (each.key for selector in selectors for each in selector.expressions)
-    return [key for key in dict.fromkeys(keys) if key.startswith(_LATE_PREFIXES)]
-
-
-def gpu_nodes(
-    gated: Selector, stack: Sequence[DaemonSet], nodes: Collection[Node], resource: str
-) -> Choice:
-    """Only nodes that have GPUs and that the first of `stack`, the device plugin, runs on."""
-    own = _widest(placements(stack[0]), nodes)
-    with_gpus = {node.name for node in nodes if str(node.allocatable.get(resource, "0")) != "0"}
-    for label in _PROVIDERS_GPU_LABELS if with_gpus else ():
-        if with_gpus == {node.name for node in nodes if label.holds(node.labels)}:
-            early = (each for each in own.expressions if not each.key.startswith(_LATE_PREFIXES))
-            reason = f"Only nodes with GPUs. Your provider gives them {label.key} from the start."
-            return Choice(narrowed(gated, [label, *early]), reason)
-    for daemon_set in stack:
-        if found := [each for each in placements(daemon_set) if _asks_for_gpus(each)]:
-            chosen = _widest(found, nodes)
-            besides = own.expressions if daemon_set is not stack[0] else ()
-            reason = f"Only nodes with GPUs, by the labels that {daemon_set.key} selects."
-            if len(found) > 1:
-                reason += " It has other terms too, and the nodes that match only those go ungated."
-            return Choice(narrowed(gated, [*chosen.expressions, *besides]), reason)
-    reason = (
-        f"{stack[0].key} selects no GPU label, and a node without GPUs must not wait for one. "
-        f"So give your GPU pools the label {_GPU_PRESENT}, or name a label that they have."
-    )
-    return Choice(narrowed(gated, [_GPU_PRESENT, *own.expressions]), reason)
-
-
-def _widest(selectors: Sequence[Selector], nodes: Collection[Node]) -> Selector:
-    def size(selector: Selector) -> int:
-        return sum(selector.matches(node.labels) for node in nodes)
-
-    return max(selectors, key=size, default=Selector())
-
-
-def _asks_for_gpus(selector: Selector) -> bool:
-    def is_positive(expression: Expression) -> bool:
-        return expression.operator in ("In", "Exists") and "false" not in expression.values
-
-    asked = " ".join(str(each).lower() for each in selector.expressions if is_positive(each))
-    return any(word in asked for word in _GPU_WORDS)

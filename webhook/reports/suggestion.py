@@ -1,184 +1,179 @@
 """Rules for the DaemonSets that a cluster has, in an order that cannot deadlock."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import count
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched, count
 
 from webhook.agents import tolerations
+from webhook.fleet.snapshot import Snapshot
+from webhook.objects import names
 from webhook.objects.daemonset import DaemonSet
-from webhook.objects.node import Node
-from webhook.objects.selectors import Selector
-from webhook.objects.taints import Gate, Taint, untolerated
+from webhook.objects.taints import Gate, Taint, is_ours, untolerated
+from webhook.reports import suggested_devices as devices
 from webhook.reports import suggested_nodes
-from webhook.reports.suggested_rule import Draft, Member, Reasoned, fill
-from webhook.rules.graph import Graph
-from webhook.rules.known_agents import (
-    AGENTS,
-    GPU,
-    MONITORING,
-    NETWORK,
-    NODE_FEATURES,
-    Agent,
-    recognise,
-)
+from webhook.reports.suggested_nodes import Choice, could_run_on
+from webhook.reports.suggested_rule import Draft, Fleet, Member, Reasoned, listing, name_after
+from webhook.reports.suggested_storage import ask_for_driver
+from webhook.rules.known_agents import Role, recognise
 from webhook.rules.listings import resolved
 
 _MOST_LISTINGS = 64
-_OTHERS = "other-agents"
-_TOLERANT = Agent("a DaemonSet that tolerates every gate already", _OTHERS, holds=False)
-_ON_HOST_NETWORK = Agent("on the host's network, so others may need it", _OTHERS, holds=False)
-_ORDER = [*dict.fromkeys(each.rule for each in AGENTS), _OTHERS]
-
-
-class Inventory(NamedTuple):
-    graph: Graph
-    daemon_sets: Mapping[str, DaemonSet]
-    nodes: Collection[Node]
-    essential: Sequence[str]
-    """The node of each pod of DNS and of the API server's tunnel."""
-
-
-class Shortfall(NamedTuple):
-    """What an operator has to give its DaemonSet."""
-
-    key: str
-    where: str
-    gates: list[Gate]
+_FOR_LABELS = Reasoned(10, "Its labels come a little after its pod is Ready. This gives them time.")
+_WITHOUT_A_PROBE = Reasoned(5, "With no readiness probe, Ready only means started.")
+_WHERE_TO_TOLERATE = {
+    "ClusterPolicy": "the GPU operator's Helm value daemonsets.tolerations",
+    "NVIDIADriver": "the NVIDIADriver's spec.tolerations",
+}
 
 
 class Suggestion:
-    def __init__(self, found: Inventory) -> None:
-        self._found = found
-        self.gated = suggested_nodes.gated_nodes(found.nodes, found.essential)
-        self.taint_prefix = suggested_nodes.taint_prefix(found.nodes)
-        self.unknown: list[str] = []
+    def __init__(self, known: Snapshot, essential: Sequence[str], now: float) -> None:
+        """`essential` names the node of each pod of DNS and of the API server's tunnel."""
+        self._known = known
+        self.gated = suggested_nodes.gated_nodes(known.nodes.values(), essential)
+        self.taint_prefix = suggested_nodes.taint_prefix(known.nodes.values())
+        self._everywhere = Choice(self.gated.selector, "")
+        working = [
+            node
+            for _, node in sorted(known.nodes.items())
+            if node.ready and not node.exempt and self.gated.selector.matches(node.labels)
+            if not (node.registering or node.unschedulable or any(map(is_ours, node.taints)))
+        ]
+        self._fleet = Fleet(working, known.observe(now))
+        self.drafts: list[Draft] = []
         self.left_out: dict[str, str] = {}
-        """The DaemonSets that get no rule for some other reason, and that reason."""
-        self._agents = {key: recognise(each) for key, each in sorted(found.daemon_sets.items())}
-        self._listers = _listers(found)
-        members = list(self._members())
-        self.shortfalls = self._shortfalls(self._draft(members))
-        # If an agent lacks tolerations and no node waits for it, leave it out, to start last.
-        # Any other such agent has its whole rule withheld.
-        lacking = {each.key for each in self.shortfalls}
-        spared = {
-            daemon_set.key
-            for daemon_set, agent in members
-            if daemon_set.key in lacking and agent.rule in (MONITORING, _OTHERS)
-        }
-        self.left_out |= dict.fromkeys(spared, "its operator has to give it tolerations first")
-        self.drafts = self._draft([each for each in members if each.daemon_set.key not in spared])
-        _withhold(self.drafts, lacking)
+        """The DaemonSets that no new rule waits for, and why."""
+        self._providers: dict[Role, list[str]] = {role: [] for role in Role}
+        unlisted = self._unlisted()
+        for name, members in self._groups(unlisted):
+            self._draft(name, members)
+        awaited = {each.daemon_set.key for draft in self.drafts for each in draft.awaited}
+        self.left_out = {key: why for key, why in self.left_out.items() if key not in awaited}
+        self._finish()
+        self._let_start([each for each in unlisted if each.key not in awaited])
+        self.shortfalls = self._shortfalls()
+        """By where an operator takes tolerations: its DaemonSets, and the gates that they lack."""
 
     @property
     def controllers(self) -> list[str]:
-        agents = (member.agent for draft in self.drafts for member in draft.members)
+        agents = (member.agent for draft in self.drafts for member in draft.awaited)
         return list(dict.fromkeys(each.controller for each in agents if each.controller))
 
-    def _members(self) -> Iterator[Member]:
-        gate = Taint(f"{self.taint_prefix}any", effect="NoSchedule")
-        for key, agent in self._agents.items():
-            daemon_set = self._found.daemon_sets[key]
-            if key in self._listers:
-                self.left_out[key] = f"rule {self._listers[key][0]} lists it already"
-                continue
-            tolerant = not untolerated(daemon_set.tolerations, [gate])
-            if not suggested_nodes.could_run_on(daemon_set, self.gated.selector):
-                self.left_out[key] = "it runs only on Windows or other nodes that are not gated"
-            elif agent:
-                yield Member(daemon_set, agent)
-                continue
+    def _unlisted(self) -> list[DaemonSet]:
+        """A rule in dry run counts as listing one, since it will soon be enforced."""
+        graph, daemon_sets = self._known.graph, self._known.daemon_sets
+        for name, rule in sorted(resolved(graph, daemon_sets).rules.items()):
+            for key in () if rule.deleting else (each.key for each in rule.spec.daemon_sets):
+                self.left_out[key] = f"rule {name} lists it already"
+                agent = recognise(daemon_sets[key]) if key in daemon_sets else None
+                is_usable = name in graph.in_force and not rule.runs_last
+                if agent and is_usable and name not in self._providers[agent.role]:
+                    self._providers[agent.role].append(name)
+        others = (each for key, each in sorted(daemon_sets.items()) if key not in self.left_out)
+        return [each for each in others if not each.is_hook]
+
+    def _groups(self, daemon_sets: Iterable[DaemonSet]) -> Iterator[tuple[str, Sequence[Member]]]:
+        members = []
+        for each in daemon_sets:
+            if not could_run_on(each, self.gated.selector):
+                self.left_out[each.key] = "it runs only on Windows or other ungated nodes"
+            elif agent := recognise(each):
+                members.append(Member(each, agent))
+                self.left_out[each.key] = "no label tells which nodes have its devices"
             else:
-                self.unknown.append(key)
-                if daemon_set.pod_spec.host_network and not tolerant:
-                    yield Member(daemon_set, _ON_HOST_NETWORK)
-            # The toleration policy would warn of it, unless a rule lists it.
-            if tolerant and daemon_set.metadata.namespace != "kube-system":
-                self.left_out.pop(key, None)
-                yield Member(daemon_set, _TOLERANT)
+                self.left_out[each.key] = "nothing shows that workloads need it"
+        groups: dict[tuple[str, str], list[Member]] = {}
+        for member in sorted(members, key=lambda each: list(Role).index(each.agent.role)):
+            match member.agent.role:
+                case Role.STORAGE:
+                    group = name_after(member.daemon_set), member.daemon_set.key
+                case Role.DEVICES | Role.VALIDATOR:
+                    group = devices.device_rule_name(member.daemon_set), Role.DEVICES
+                case role:
+                    group = role.value, ""
+            groups.setdefault(group, []).append(member)
+        for (name, _), found in groups.items():
+            yield from ((name, some) for some in batched(found, _MOST_LISTINGS, strict=False))
 
-    def _draft(self, members: Sequence[Member]) -> list[Draft]:
-        by_kind: dict[str, list[Member]] = {}
-        for member in members:
-            by_kind.setdefault(member.agent.rule, []).append(member)
-        if not (self._found.graph.in_force or any(each.holds for each in members)):
-            return []
-        drafts: list[Draft] = []
-        providers = {kind: self._existing(kind) for kind in (NETWORK, NODE_FEATURES)}
-        taken = self._taken_names()
-        for kind in _ORDER:
-            of_kind = by_kind.get(kind, [])
-            for start in range(0, len(of_kind), _MOST_LISTINGS):
-                numbered = (f"{kind}-{number}" if number > 1 else kind for number in count(1))
-                taken.add(name := next(each for each in numbered if each not in taken))
-                some = of_kind[start : start + _MOST_LISTINGS]
-                draft = Draft(name, self.taint_prefix + name, some, self.gated.selector)
-                fill(draft, _upstream(kind, some, providers), self._found.nodes)
-                drafts.append(draft)
-                providers.get(kind, []).append(name)
-        return drafts
+    def _draft(self, name: str, members: Sequence[Member]) -> None:
+        role = members[0].agent.role
+        if role in (Role.DEVICES, Role.VALIDATOR):
+            drafts = list(devices.device_drafts(name, members, self.gated.selector, self._fleet))
+        else:
+            drafts = [Draft(name, self._everywhere, self._fleet)]
+        if role is Role.STORAGE:
+            ask_for_driver(drafts[0], members[0].daemon_set)
+        after = self._providers[Role.NETWORK] if role is not Role.NETWORK else []
+        if role is Role.DEVICES and any(devices.selects_late(e.daemon_set) for e in members):
+            after = after + self._providers[Role.NODE_FEATURES]
+        for draft in drafts:
+            for each in members:
+                require = devices.requirement(each, members, draft)
+                if node := draft.wait_for(each, require):
+                    self.left_out[each.daemon_set.key] = f"it is not Ready on working node {node}"
+            if draft.awaited:
+                draft.after = list(dict.fromkeys(after))
+                self._providers[role].append(self._add(draft))
 
-    def _existing(self, kind: str) -> list[str]:
-        """The rules in force that already wait for an agent of this kind."""
-        keys = (key for key, agent in self._agents.items() if agent and agent.rule == kind)
-        listers = {name for key in keys for name in self._listers.get(key, ())}
-        in_force = self._found.graph.in_force
-        return sorted(name for name in listers if name in in_force and not in_force[name].runs_last)
-
-    def _taken_names(self) -> set[str]:
+    def _add(self, draft: Draft) -> str:
         """Taking a name that a rule depends on could close a cycle."""
-        return {
+        taken = {each.name for each in self.drafts}.union(
             name
-            for rule in self._found.graph.rules.values()
+            for rule in self._known.graph.rules.values()
             for name in (rule.name, rule.taint.key.partition("/")[2], *rule.dependencies)
-        }
+        )
+        numbered = (f"{draft.name}-{number}" if number > 1 else draft.name for number in count(1))
+        draft.name = next(each for each in numbered if each not in taken)
+        draft.taint_key = self.taint_prefix + draft.name
+        self.drafts.append(draft)
+        return draft.name
 
-    def _shortfalls(self, drafts: Sequence[Draft]) -> list[Shortfall]:
-        found = self._found
-        graph = resolved(found.graph.with_rules(each.rule() for each in drafts), found.daemon_sets)
-        shortfalls = []
-        for key in sorted(graph.listed_by.keys() & found.daemon_sets.keys()) if drafts else ():
-            daemon_set, agent = found.daemon_sets[key], self._agents[key]
-            if (owner := daemon_set.operator) is None or tolerations.may_change(graph, daemon_set):
-                continue
-            if gates := [each.gate for each in tolerations.lacking(graph, daemon_set)]:
-                where = agent.tolerations_in if agent else ""
-                shortfalls.append(Shortfall(key, where or f"{owner.kind} {owner.name}", gates))
-        return shortfalls
+    def _finish(self) -> None:
+        roles = [(draft, draft.awaited[0].agent.role) for draft in self.drafts]
+        # Only the last, since it may be a plug-in such as Multus that configures the node.
+        for draft in [d for d, role in roles if role in (Role.NETWORK, Role.NETWORK_PLUGINS)][-1:]:
+            reason = "Kubernetes lifts not-ready once the node's network is configured."
+            draft.ask("absentTaints", [names.NOT_READY], reason)
+        for draft, role in roles:
+            is_probed = all(each.daemon_set.pod_spec.probed for each in draft.awaited)
+            if role is Role.NODE_FEATURES:
+                draft.signals["stableSeconds"] = _FOR_LABELS
+            elif not is_probed and (role is Role.NETWORK_PLUGINS or not draft.signals):
+                draft.signals["stableSeconds"] = _WITHOUT_A_PROBE
 
+    def _let_start(self, others: Sequence[DaemonSet]) -> None:
+        """List them in a first rule, so that they get a toleration for every new gate."""
+        firsts: list[Draft] = []
+        for draft in self.drafts:
+            if not any(draft.nodes.selector.overlaps(each.nodes.selector) for each in firsts):
+                firsts.append(draft)
+        for draft in firsts:
+            reason = "No node waits for the rest. They are listed so that they start as before."
+            for each in [each for each in others if self._needs_listing(each, draft)]:
+                if len(draft.listings) == _MOST_LISTINGS:
+                    draft = Draft("other-agents", draft.nodes, self._fleet, after=draft.after)
+                    draft.ask("absentTaints", [names.NOT_READY], "A rule needs a signal.")
+                    self._add(draft)
+                draft.listings.append(Reasoned(listing(each, "Never"), reason))
+                reason = ""
 
-def _listers(found: Inventory) -> dict[str, list[str]]:
-    """The rules that list each DaemonSet. One in dry run counts, as it will soon be enforced."""
-    listers: dict[str, list[str]] = {}
-    for name, rule in sorted(resolved(found.graph, found.daemon_sets).rules.items()):
-        for listing in () if rule.deleting else rule.spec.daemon_sets:
-            listers.setdefault(listing.key, []).append(name)
-    return listers
+    def _needs_listing(self, daemon_set: DaemonSet, first: Draft) -> bool:
+        if untolerated(daemon_set.tolerations, [Taint(first.taint_key, effect="NoSchedule")]):
+            return any(could_run_on(daemon_set, each.nodes.selector) for each in self.drafts)
+        # It starts anyway, and a rule that is not the first would hold it back. But the
+        # toleration policy objects to one that no rule lists.
+        return not first.after and daemon_set.metadata.namespace != "kube-system"
 
-
-def _upstream(kind: str, members: Sequence[Member], providers: Mapping[str, list[str]]) -> Reasoned:
-    if kind in (NETWORK, _OTHERS):
-        return Reasoned([])
-    places: list[Selector] = [
-        place for each in members for place in suggested_nodes.placements(each.daemon_set)
-    ]
-    needs_labels = kind == GPU or suggested_nodes.late_labels(places)
-    if kind != NODE_FEATURES and needs_labels and providers[NODE_FEATURES]:
-        names = list(dict.fromkeys(providers[NETWORK] + providers[NODE_FEATURES]))
-        return Reasoned(names, "These agents need Node Feature Discovery's labels.")
-    return Reasoned(list(providers[NETWORK]))
-
-
-def _withhold(drafts: Sequence[Draft], lacking: Collection[str]) -> None:
-    """Mark the drafts that would hold nodes for ever. `drafts` must be in dependency order."""
-    withheld: set[str] = set()
-    network_is_shut_out = False
-    for draft in drafts:
-        upstream = draft.fields.get("dependsOn", Reasoned([])).value
-        if any(each.daemon_set.key in lacking for each in draft.members):
-            draft.withheld = "its DaemonSets lack the tolerations that are named above"
-            network_is_shut_out |= draft.members[0].agent.rule == NETWORK
-        elif network_is_shut_out or not withheld.isdisjoint(upstream):
-            draft.withheld = "a rule that comes before it is commented out"
-        if draft.withheld:
-            withheld.add(draft.name)
+    def _shortfalls(self) -> dict[str, tuple[list[str], set[Gate]]]:
+        daemon_sets, rules = self._known.daemon_sets, [each.rule() for each in self.drafts]
+        graph = resolved(self._known.graph.with_rules(rules), daemon_sets)
+        found: dict[str, tuple[list[str], set[Gate]]] = {}
+        for key in sorted(graph.listed_by.keys() & daemon_sets.keys()) if rules else ():
+            each = daemon_sets[key]
+            lacking = {taint.gate for taint in tolerations.lacking(graph, each)}
+            if lacking and not tolerations.may_change(graph, each):
+                where = f"{each.operator.kind} {each.operator.name}" if each.operator else key
+                where = _WHERE_TO_TOLERATE.get(where.partition(" ")[0], where)
+                keys, gates = found.setdefault(where, ([], set()))
+                keys.append(key)
+                gates |= lacking
+        return found

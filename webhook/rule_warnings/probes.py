@@ -20,8 +20,8 @@ def probe_warnings(rule: Rule, daemon_sets: Mapping[str, DaemonSet]) -> Iterator
         advice = (
             f"Add {signal} to the rule."
             if signal
-            else "Add a probe, or have the rule wait for csiDrivers, allocatable, absentTaints, "
-            "conditions or stableSeconds."
+            else "Add a readiness probe (a startup probe is not enough), or have the rule wait for "
+            "csiDrivers, allocatable, devices, absentTaints, conditions or stableSeconds."
         )
         yield (
             f"rule {quoted(rule.name)}: there is no readiness probe in DaemonSet {listing(keys)}, "

@@ -1,94 +1,95 @@
-"""Telling which well-known agent a DaemonSet is, and what shows best that it is ready."""
+"""Telling what a DaemonSet does for its node: by its shape, and by its name where that fails."""
 
 import pkgutil
-from itertools import pairwise
+import re
+from enum import StrEnum
 
 import msgspec
 
+from webhook.objects import syntax
 from webhook.objects.daemonset import DaemonSet
 from webhook.objects.wire import Wire
 
-NETWORK, NODE_FEATURES, GPU, MONITORING = "network", "node-features", "gpu", "monitoring"
-_NAME_LABELS = ("app.kubernetes.io/name", "app.kubernetes.io/component", "k8s-app", "app", "name")
+
+class Role(StrEnum):
+    """In the order of the suggested rules, most of which have these names."""
+
+    NETWORK = "network"
+    NETWORK_PLUGINS = "network-plugins"
+    NODE_FEATURES = "node-features"
+    MIRROR = "image-mirror"
+    SECURITY = "security"
+    STORAGE = "storage"
+    DEVICES = "devices"
+    VALIDATOR = "validator"
 
 
 class Agent(Wire, frozen=True, forbid_unknown_fields=True):
     title: str
-    rule: str
-    """The suggested rule that lists it."""
-    images: tuple[str, ...] = ()
-    """The last parts of an image's path, which a mirror keeps."""
+    role: Role
     names: tuple[str, ...] = ()
-    """The value of a label such as `app`, or the DaemonSet's name after any release's prefix."""
-    holds: bool = True
-    """Whether work should wait for it."""
-    csi_driver: str = ""
-    csi_driver_flag: str = ""
-    """The argument that registers it under another name."""
-    resource: str = ""
+    """The end of the DaemonSet's name, or the last part of its first image's path."""
     taint: str = ""
     """A startup taint that goes when it is ready."""
-    shared_label: dict[str, str] = {}
-    """What its DaemonSets have in common, where each kernel has one of its own."""
     controller: str = ""
     """An ordinary pod that it waits for."""
-    tolerations_in: str = ""
-    """Where its operator takes tolerations."""
-
-    def registers_as(self, daemon_set: DaemonSet) -> str:
-        """The name of its CSI driver, if it has one."""
-        for container in daemon_set.pod_spec.containers if self.csi_driver_flag else ():
-            words = [word for each in container.args for word in each.split("=", 1)]
-            for flag, value in pairwise(words):
-                if flag.lstrip("-") == self.csi_driver_flag:
-                    return value
-        return self.csi_driver
 
 
 # Read on import, so that no review waits for a file.
 AGENTS = msgspec.yaml.decode(
     pkgutil.get_data(__name__, "known_agents.yaml") or b"", type=tuple[Agent, ...]
 )
+_BY_WRITTEN_PATH = {
+    r"/cni/(net\.d|bin)\b|/etc/cni\b": Agent("a network plug-in", Role.NETWORK_PLUGINS),
+    r"/device-plugins?\b": Agent("a device plugin", Role.DEVICES),
+    r"/plugins_registry\b": Agent("a DRA driver", Role.DEVICES),
+    r"/containerd/certs\.d\b": Agent("an image mirror", Role.MIRROR),
+    r"/secrets-store-csi-providers\b": Agent("a provider of secrets", Role.SECURITY),
+}
+_REGISTRAR = re.compile(r"kubelet-registration-path|driver-registrar")
+_DRIVER_FLAG = re.compile(r"-(?:csi-)?driver-?name[= ](\S+)")
+_DRIVER_FOLDER = re.compile(r"plugins/([^/\s]+\.[^/\s]+)")
 
 
 def recognise(daemon_set: DaemonSet) -> Agent | None:
-    """An image counts for most. The name and then the labels tell apart agents that share one."""
-    images = [_endings(_path(each.image), "/") for each in daemon_set.pod_spec.containers]
-    any_image, first_image = set().union(*images), set().union(*images[:1])
-    names = _endings(daemon_set.metadata.name, "-")
-    labels = daemon_set.spec.selector.match_labels | (daemon_set.metadata.labels or {})
-    labelled = {labels.get(key) for key in _NAME_LABELS}
+    pod = daemon_set.pod_spec
+    if any(_REGISTRAR.search(" ".join([each.image, *each.args])) for each in pod.containers):
+        return Agent("a CSI driver", Role.STORAGE)
+    own = [f"-{each}" for each in (daemon_set.metadata.name, *_image_names(daemon_set)[:1])]
+    for agent in AGENTS:
+        if any(each.endswith(f"-{name}") for name in agent.names for each in own):
+            return agent
+    for pattern, agent in _BY_WRITTEN_PATH.items():
+        if any(re.search(pattern, path) for path in pod.written_paths):
+            # One that does without the pods' network may be what that network is waiting for.
+            is_early = pod.host_network and agent.role in (Role.NETWORK_PLUGINS, Role.MIRROR)
+            return Agent(agent.title, Role.NETWORK) if is_early else agent
+    return None
 
-    def fit(agent: Agent) -> tuple[bool, bool, bool]:
-        # A shipper that is not the first container is some other agent's sidecar.
-        own = first_image if agent.rule == MONITORING else any_image
-        return (
-            not own.isdisjoint(agent.images),
-            not names.isdisjoint(agent.names),
-            not labelled.isdisjoint(agent.names),
-        )
 
-    best = max(AGENTS, key=fit)
-    return best if any(fit(best)) else None
+def csi_driver(daemon_set: DaemonSet) -> str:
+    """Its name, or nothing. By custom that is also the name of the folder of its socket."""
+    pod = daemon_set.pod_spec
+    text = " ".join([*(arg for each in pod.containers for arg in each.args), *pod.written_paths])
+    flags, folders = (
+        {name for name in each.findall(text) if syntax.is_driver_name(name)} - {"kubernetes.io"}
+        for each in (_DRIVER_FLAG, _DRIVER_FOLDER)
+    )
+    return found.pop() if len(found := flags or folders) == 1 else ""
 
 
 def better_signal(daemon_set: DaemonSet) -> str:
-    """The field of a rule that says more than this agent's Ready pod does, or nothing."""
-    if (agent := recognise(daemon_set)) is None:
-        return ""
-    if agent.csi_driver:
-        return f"csiDrivers: [{agent.registers_as(daemon_set)}]"
-    if agent.resource:
-        return f'allocatable: {{{agent.resource}: "1"}}'
-    return f"absentTaints: [{agent.taint}]" if agent.taint else ""
+    """What says more in a rule than this agent's Ready pod does, or nothing."""
+    match recognise(daemon_set):
+        case Agent(role=Role.STORAGE):
+            return f"csiDrivers: [{name}]" if (name := csi_driver(daemon_set)) else "csiDrivers"
+        case Agent(role=Role.DEVICES):
+            return "allocatable (or devices, for a DRA driver)"
+        case Agent(taint=taint) if taint:
+            return f"absentTaints: [{taint}]"
+    return ""
 
 
-def _path(image: str) -> str:
-    folder, slash, last = image.partition("@")[0].rpartition("/")
-    return folder + slash + last.partition(":")[0]
-
-
-def _endings(text: str, separator: str) -> set[str]:
-    """No entry in the table has more parts than this takes."""
-    parts = text.split(separator)[-8:]
-    return {separator.join(parts[start:]) for start in range(len(parts))}
+def _image_names(daemon_set: DaemonSet) -> list[str]:
+    images = (each.image.partition("@")[0] for each in daemon_set.pod_spec.containers)
+    return [image.rpartition("/")[2].partition(":")[0] for image in images]

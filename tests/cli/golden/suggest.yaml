@@ -18,14 +18,17 @@ spec:
   taint: {key: readiness.k8s.io/network, effect: NoSchedule}
   enforcementMode: bootstrap-only
   existingNodes: Skip
-  # Cilium lifts its own taint, if your nodes have it, when it is ready. Kubernetes lifts not-ready
-  # once the CNI has configured the node.
+  # Cilium lifts its own taint when it is ready. Kubernetes lifts not-ready once the node's network
+  # is configured.
   absentTaints: [node.cilium.io/agent-not-ready, node.kubernetes.io/not-ready]
   daemonSets:
     # This is Cilium.
     - {namespace: kube-system, name: cilium, require: WhereItRuns}
     # This is kube-proxy.
     - {namespace: kube-system, name: kube-proxy, require: WhereItRuns}
+    # No node waits for the rest. They are listed so that they start as before.
+    - {namespace: logging, name: logs-fluent-bit, require: Never}
+    - {namespace: tools, name: cache-warmer, require: Never}
 ---
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
@@ -59,21 +62,20 @@ spec:
   enforcementMode: bootstrap-only
   existingNodes: Skip
   dependsOn: [network]
-  # Its pod is Ready before the driver has registered.
+  # Its pod is Ready before the driver has registered. No working node confirms this name, so check
+  # it: kubectl get csidrivers
   csiDrivers: [ebs.csi.aws.com]
   daemonSets:
-    # This is the EBS CSI driver.
+    # This is a CSI driver.
     - {namespace: kube-system, name: ebs-csi-node, require: WhereItRuns}
 ---
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata: {name: gpu}
 spec:
-  # Only nodes with GPUs, by the labels that nvidia/nvdp-nvidia-device-plugin selects. It has other
-  # terms too, and the nodes that match only those go ungated. Unless your pool sets
-  # feature.node.kubernetes.io/pci-10de.present, it comes only after Node Feature Discovery has run,
-  # and the node may have taken work by then. To close that gap, select on a label that the pool has
-  # from the start.
+  # Only the nodes whose labels say that they have these devices. Unless your pool sets
+  # feature.node.kubernetes.io/pci-10de.present, it comes late or never, and the node may have taken
+  # work by then. Select on a label that the pool has from the start.
   nodeSelector:
     matchLabels: {kubernetes.io/os: linux}
     matchExpressions:
@@ -82,37 +84,18 @@ spec:
   taint: {key: readiness.k8s.io/gpu, effect: NoSchedule}
   enforcementMode: bootstrap-only
   existingNodes: Skip
-  # These agents need Node Feature Discovery's labels.
   dependsOn: [network, node-features]
-  # The plugin's pod is Ready before the node advertises its GPUs. With mixed MIG or renamed shared
-  # GPUs, name the resource that your nodes advertise.
-  allocatable: {nvidia.com/gpu: "1"}
+  # With no readiness probe, Ready only means started.
+  stableSeconds: 5
+  # No working node shows what these nodes offer. Add allocatable or devices yourself, or run
+  # suggest on a cluster that has such a node.
   daemonSets:
-    # This is NVIDIA's device plugin.
+    # This is a device plugin.
     - {namespace: nvidia, name: nvdp-nvidia-device-plugin, require: WhereItRuns}
----
-apiVersion: readiness.node.x-k8s.io/v1alpha1
-kind: NodeReadinessRule
-metadata: {name: monitoring}
-spec:
-  nodeSelector:
-    matchLabels: {kubernetes.io/os: linux}
-    matchExpressions:
-      - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
-  taint: {key: readiness.k8s.io/monitoring, effect: NoSchedule}
-  enforcementMode: bootstrap-only
-  existingNodes: Skip
-  dependsOn: [network]
-  # A rule needs a signal. This one holds no node that is Ready.
-  absentTaints: [node.kubernetes.io/not-ready]
-  daemonSets:
-    # This is Fluent Bit.
-    - {namespace: logging, name: logs-fluent-bit, require: Never}
 
-# These DaemonSets are not known, so no node waits for them. Unless a rule above lists one, or it
-# tolerates the gates, it starts with the workloads. If one is your CNI, or another agent needs it,
-# list it in the first rule.
-#   tools/cache-warmer
+# No new rule waits for these DaemonSets:
+# logging/logs-fluent-bit: nothing shows that workloads need it.
+# tools/cache-warmer: nothing shows that workloads need it.
 
 # Karpenter 1.13 and later need no setting. With an older one, add these to a NodePool, but only
 # those whose rule selects all of its nodes, since nothing else would lift them:
@@ -121,13 +104,11 @@ spec:
 #     - {key: readiness.k8s.io/node-features, effect: NoSchedule}
 #     - {key: readiness.k8s.io/ebs-csi, effect: NoSchedule}
 #     - {key: readiness.k8s.io/gpu, effect: NoSchedule}
-#     - {key: readiness.k8s.io/monitoring, effect: NoSchedule}
 # Cluster Autoscaler 1.36 and later need --startup-taint-prefix=readiness.k8s.io/ and older ones
 # need these flags:
 #   --startup-taint=readiness.k8s.io/network
 #   --startup-taint=readiness.k8s.io/node-features
 #   --startup-taint=readiness.k8s.io/ebs-csi
 #   --startup-taint=readiness.k8s.io/gpu
-#   --startup-taint=readiness.k8s.io/monitoring
 # On GKE and AKS it takes no flags, so start each taint's key with
 # startup-taint.cluster-autoscaler.kubernetes.io/ there.
