@@ -37,6 +37,8 @@ spec:
   maxDisrupted: 25%
   existingNodes: Skip
   dependsOn: [nvidia-labels]
+  # It has only a startup probe, and a kubelet that restarts can call it Ready before that passes.
+  stableSeconds: 5
   # Precompiled drivers have one DaemonSet for each kernel. A node that none of them fits stays held.
   daemonSets:
     - namespace: gpu-operator
@@ -52,6 +54,8 @@ spec:
   existingNodes: Skip
   dependsOn: [nvidia-driver]
   # One rule for all of these, because the validator waits for the toolkit and the plugin.
+  # Do not make them WhereItRuns: the MIG manager stops them for a while, and the gate would open.
+  # If the operator runs its DRA driver, name that and its validator in place of these three.
   daemonSets:
     - {namespace: gpu-operator, name: nvidia-container-toolkit-daemonset}
     - {namespace: gpu-operator, name: nvidia-device-plugin-daemonset}
@@ -59,6 +63,13 @@ spec:
     - {namespace: gpu-operator, name: nvidia-operator-validator}
     - {namespace: gpu-operator, name: gpu-feature-discovery, require: Never}
     - {namespace: gpu-operator, name: nvidia-dcgm-exporter, require: Never}
-  allocatable: {nvidia.com/gpu: "1"}
+    - {namespace: gpu-operator, name: nvidia-mig-manager, require: Never}
+    - {namespace: gpu-operator, name: nvidia-device-plugin-mps-control-daemon, require: Never}
+  stableSeconds: 5
+  # Add what every node of your pool offers. A node that never offers it stays held.
+  #   Whole GPUs:  allocatable: {nvidia.com/gpu: All}
+  #   MIG slices:  allocatable: {nvidia.com/mig-1g.10gb: All}
+  #                nodeLabels: {matchLabels: {nvidia.com/mig.config.state: success}}
+  #   DRA:         devices: [{driver: gpu.nvidia.com}]
   # A node that the driver's rule took out of service must pass this one again before it returns.
   recheckAfter: [Reboot, Recovery]

@@ -177,8 +177,6 @@ async def test_the_gpu_operators_validator_runs_again_after_a_driver_fault(clust
         labels |= each["spec"]["template"]["spec"]["nodeSelector"]
     await cluster.patch_node(metadata={"labels": labels})
     await cluster.until("ready", "nvidia-operator-validator")
-    await cluster.held_by("nvidia-validator")
-    await cluster.kubelets.advertise("n", {"nvidia.com/gpu": "8"})
     await cluster.held_by()
 
     (driver,) = cluster.pods(operands[1]["metadata"]["name"])

@@ -3,11 +3,13 @@
 import sys
 
 from tests import real_agents
-from tests.builders import rule_doc
+from tests.builders import WILDCARD, rule_doc
 from tests.e2e.harness import as_yaml, eventually, short_gates
 from webhook.cluster import paths
 
-EVERYWHERE = {"network", "node-features", "ebs-csi", "monitoring"}
+EVERYWHERE = {"network", "node-features", "ebs-csi"}
+GPU_POOL = {"karpenter.sh/nodepool": "gpu"}
+TYPICAL_AGENTS = ("cilium", "kube-proxy", "ebs-csi-node", "nfd-node-feature-discovery-worker")
 
 
 def in_one_namespace(documents):
@@ -15,43 +17,74 @@ def in_one_namespace(documents):
     return [{**each, "metadata": {**each["metadata"], "namespace": "agents"}} for each in documents]
 
 
-async def test_the_suggested_rules_bring_nodes_up_in_order(cluster):
-    await cluster.given(*in_one_namespace(real_agents.TYPICAL))
-    await cluster.join("working", labels={})
-    await cluster.age()
+async def join_working(cluster, node, labels, *agents):
+    await cluster.join(node, labels=labels)
+    await cluster.kubelets.register_csi_driver(node, "ebs.csi.aws.com")
+    for each in agents:
+        await cluster.until("ready", each, node)
+
+
+async def apply_suggestion(cluster):
     suggested = await cluster.readiness("suggest")
-    assert (suggested.code, "#   agents/cache-warmer\n" in suggested.out) == (0, True)
     applied = await cluster.kubectl("apply", "-f", "-", stdin=suggested.out)
     assert "readiness probe" not in applied.err
     for name in await cluster.rule_names():
         await cluster.seen(name)
-    await cluster.tolerates("nvdp-nvidia-device-plugin", "ebs-csi", "gpu", "monitoring")
 
-    assert (
-        short_gates(await cluster.join("windows", labels={"kubernetes.io/os": "windows"})) == set()
-    )
-    for node in ("cpu", "gpu"):
-        assert short_gates(await cluster.join(node, labels={})) == EVERYWHERE
+
+async def test_the_suggested_rules_bring_nodes_up_in_order(cluster):
+    await cluster.given(*in_one_namespace([*real_agents.TYPICAL, real_agents.NODE_EXPORTER]))
+    await join_working(cluster, "working", {}, *TYPICAL_AGENTS)
+    await cluster.age()
+    await apply_suggestion(cluster)
+    await cluster.tolerates("nvdp-nvidia-device-plugin", "ebs-csi", "gpu")
+    await cluster.tolerates("cache-warmer", *sorted({*EVERYWHERE, "gpu"}))
+
+    windows = await cluster.join("windows", labels={"kubernetes.io/os": "windows"})
+    assert short_gates(windows) == set()
+    cluster.hold_pods("cilium")
+    assert short_gates(await cluster.join("gpu", labels={})) == EVERYWHERE
+    for unordered in ("node-exporter", "cache-warmer", "cilium"):
+        await cluster.until("bound", unordered, "gpu")
+    assert await cluster.gates("gpu") == EVERYWHERE
+    await cluster.make_ready("cilium", "gpu")
     await cluster.until("ready", "nfd-node-feature-discovery-worker", "gpu")
     await cluster.patch_node("gpu", metadata={"labels": {real_agents.PCI_LABEL: "true"}})
-    await cluster.held_by("ebs-csi", node="cpu")
-    await cluster.held_by("ebs-csi", "gpu", node="gpu")
-    await cluster.until("ready", "nvdp-nvidia-device-plugin", "gpu")
-    for node in ("cpu", "gpu"):
-        await cluster.kubelets.register_csi_driver(node, "ebs.csi.aws.com")
-    await eventually(cluster.tainted, {"gpu"})
-    await cluster.kubelets.advertise("gpu", {"nvidia.com/gpu": "8"})
-    await cluster.until("bound", "cache-warmer", "gpu")
+    await cluster.held_by("ebs-csi", node="gpu")
+    await cluster.kubelets.register_csi_driver("gpu", "ebs.csi.aws.com")
+    await cluster.held_by(node="gpu")
 
     waits = {
         "ebs-csi-node": ["network"],
-        "logs-fluent-bit": ["network"],
         "nvdp-nvidia-device-plugin": ["network", "node-features"],
-        "cache-warmer": EVERYWHERE,
     }
     await eventually(lambda: list(cluster.timeline.faults("gpu", waits)), [])
     assert not any(cluster.happened("tainted", gate, "working") for gate in EVERYWHERE)
     assert "No rule to suggest" in (await cluster.readiness("suggest")).out
+
+
+async def test_a_new_mig_node_is_held_from_birth_and_through_the_pause_of_its_plugin(cluster):
+    plugin, slices = "nvidia-device-plugin-daemonset", {"nvidia.com/mig-1g.10gb": "7"}
+    deploy, state = "nvidia.com/gpu.deploy.device-plugin", "nvidia.com/mig.config.state"
+    running = {deploy: "true", state: "success"}
+    await cluster.given(*in_one_namespace(real_agents.gpu_operator(WILDCARD)))
+    await join_working(cluster, "working", GPU_POOL | running, plugin)
+    await cluster.kubelets.advertise("working", slices)
+    await cluster.join("cpu", labels={"karpenter.sh/nodepool": "cpu"})
+    await apply_suggestion(cluster)
+
+    assert short_gates(await cluster.join(labels=GPU_POOL)) == {"gpu"}
+    await cluster.patch_node(metadata={"labels": {deploy: "true"}})
+    await cluster.until("ready", plugin)
+    await cluster.kubelets.advertise("n", {"nvidia.com/gpu": "1"})
+    await cluster.patch_node(metadata={"labels": {deploy: "paused-for-mig-change"}})
+    await cluster.until("deleted", plugin)
+    await cluster.kubelets.advertise("n", slices)
+    await cluster.patch_node(metadata={"labels": {state: "success"}})
+    await cluster.settle()
+    assert (await cluster.gates(), cluster.happened("lifted", "gpu")) == ({"gpu"}, [])
+    await cluster.patch_node(metadata={"labels": running})
+    await cluster.held_by()
 
 
 async def test_admission_names_a_better_signal_for_an_agent_with_no_probe(cluster):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests import real_agents
 from tests.e2e.harness import eventually
-from tests.e2e.test_suggest import in_one_namespace
+from tests.e2e.test_suggest import TYPICAL_AGENTS, in_one_namespace, join_working
 
 PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
@@ -23,8 +23,9 @@ async def test_order_an_existing_cluster(cluster, tmp_path):
         r"```sh\n(.*?)```", PAGE.read_text(), re.S
     )
     await cluster.given(*in_one_namespace(real_agents.TYPICAL))
-    working = await cluster.join_many(3, labels={})
-    await cluster.until("ready", "ebs-csi-node", working[0])
+    working = ["a", "b", "c"]
+    for node in working:
+        await join_working(cluster, node, {}, *TYPICAL_AGENTS)
 
     assert "FAIL" not in (await shell(check)).out
     await shell(suggest)
