@@ -40,19 +40,24 @@ async def test_the_suggested_rules_bring_nodes_up_in_order(cluster):
     await cluster.tolerates("nvdp-nvidia-device-plugin", "ebs-csi", "gpu")
     await cluster.tolerates("cache-warmer", *sorted({*EVERYWHERE, "gpu"}))
 
-    windows = await cluster.join("windows", labels={"kubernetes.io/os": "windows"})
-    assert short_gates(windows) == set()
     cluster.hold_pods("cilium")
     assert short_gates(await cluster.join("gpu", labels={})) == EVERYWHERE
     for unordered in ("node-exporter", "cache-warmer", "cilium"):
         await cluster.until("bound", unordered, "gpu")
     assert await cluster.gates("gpu") == EVERYWHERE
-    await cluster.make_ready("cilium", "gpu")
+    await eventually(
+        lambda: {pod["status"]["phase"] for pod in cluster.pods("cilium")}, {"Running"}
+    )
+    (cilium,) = (pod for pod in cluster.pods("cilium") if pod["spec"].get("nodeName") == "gpu")
+    await cluster.kubelets.set_ready(cilium, True)
     await cluster.until("ready", "nfd-node-feature-discovery-worker", "gpu")
     await cluster.patch_node("gpu", metadata={"labels": {real_agents.PCI_LABEL: "true"}})
     await cluster.held_by("ebs-csi", node="gpu")
     await cluster.kubelets.register_csi_driver("gpu", "ebs.csi.aws.com")
     await cluster.held_by(node="gpu")
+
+    windows = await cluster.join("windows", labels={"kubernetes.io/os": "windows"})
+    assert short_gates(windows) == set()
 
     waits = {
         "ebs-csi-node": ["network"],
