@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from tests.builders import POOL, bootstrap_doc, node_doc, pod_doc, rule, rule_doc
+from tests.builders import POOL, bootstrap_doc, gate, node_doc, pod_doc, rule, rule_doc
 from tests.chart import CHART
 from tests.e2e.backstop import POLICY, may_open, until_armed
 from tests.e2e.harness import WITH_NODE_LIFECYCLE, cluster_on, eventually, new_cluster
@@ -91,8 +91,25 @@ async def test_a_node_that_joins_while_we_are_down_takes_no_work_until_its_gates
     assert cluster.happened("lifted", "a", "early") < cluster.happened("bound", "work", "early")
 
 
+async def test_a_copy_of_a_node_that_passed_is_held_also_while_we_are_down(cluster):
+    await cluster.given(bootstrap_doc("a"))
+    await register(cluster, "original", a="True")
+    await opens(cluster, "original")
+    await cluster.settle()
+    annotations = (await cluster.node("original"))["metadata"]["annotations"]
+    await down_with(cluster, bootstrap_doc("a"))
+    await register(cluster, "copy", annotations=annotations)
+    await is_refused(cluster, "copy")
+    assert (await cluster.explain("copy"))["rootCause"].startswith("the backstop keeps")
+    await cluster.start()
+    await opens(cluster, "copy")
+    assert await cluster.gates("copy") == {"a"}
+    await cluster.report("copy", a="True")
+    await cluster.held_by(node="copy")
+
+
 async def test_it_holds_no_unselected_exempt_or_working_node(cluster):
-    # These have no record: one meets a rule that came later, one is labelled while we are down.
+    # No record names their gate: one meets a later rule, one is labelled while we are down.
     await register(cluster, "old", a="True")
     await register(cluster, "relabelled", labels={})
     for name in ("old", "relabelled"):
@@ -107,7 +124,7 @@ async def test_it_holds_no_unselected_exempt_or_working_node(cluster):
     )
     await cluster.patch_node("relabelled", metadata={"labels": POOL})
     for name in ("old", "relabelled"):
-        assert "annotations" not in (await cluster.node(name))["metadata"]
+        assert not (await read_node(cluster.client, name)).record.mentions(gate("a"))
         await cluster.report(name, Ready="False")
         await eventually(lambda name=name: closed(cluster, name))
         await cluster.report(name, Ready="True")

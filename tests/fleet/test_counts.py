@@ -20,6 +20,7 @@ from webhook.fleet.counts import FleetCounts
 from webhook.fleet.preview import Preview
 from webhook.fleet.rule_status import rule_status
 from webhook.gates import plan
+from webhook.objects import names
 
 SEEN = observed(NOW)
 KNOWN = {"agents/manual": daemon_set("manual")}
@@ -233,3 +234,30 @@ def test_a_preview_ends_when_one_rules_grant_changes_anothers_claim():
     assert [each.split(" in service")[0] for each in preview.warnings(exact=True)] == [
         'rule "b" will taint 1 node',
     ]
+
+
+def test_the_manuals_worked_example_of_budgets():
+    def out_and_deferred(nodes):
+        tainted = sum(bool(each.taints) for each in nodes)
+        return tainted, sum(names.READY_LABEL not in each.labels for each in nodes) - tainted
+
+    def after_a_while(nodes):
+        for seconds in (0, 5):
+            for grants in ((), rules.gates):
+                seen = observed(NOW + seconds)
+                verdicts = [counts.assess(rules, each, seen, grants) for each in nodes]
+            nodes = [
+                plan.reconciled(rules, *each, seen.now)
+                for each in zip(nodes, verdicts, strict=True)
+            ]
+        return nodes
+
+    gpu = POOL | {"gpu": "yes"}
+    rules, counts = graph(rule("health"), rule("gpu", select=gpu)), FleetCounts()
+    gpus = [node(f"g{n}", 5000, labels=gpu, health="True", gpu=str(n >= 8)) for n in range(20)]
+    nodes = after_a_while(gpus + [node(f"n{n}", 5000, health="True") for n in range(80)])
+    assert out_and_deferred(nodes) == (5, 3)
+    nodes[-30:] = [reporting(each, health="False") for each in nodes[-30:]]
+    assert out_and_deferred(after_a_while(nodes)) == (25, 13)
+    counts = FleetCounts()
+    assert out_and_deferred(after_a_while([node(f"n{n}", 5000) for n in range(100)])) == (1, 99)

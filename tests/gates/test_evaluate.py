@@ -147,7 +147,7 @@ def test_the_record_carries_a_grace_period_to_the_next_leader_and_a_reporters_cl
     )
     rules = graph(rule("b", gracePeriodSeconds=30))
     first = verdicts_of(rules, sick)
-    assert (first[gate("b")].state, reconcile(rules, sick)) == ("Deferred", sick)
+    assert (first[gate("b")].state, reconcile(rules, sick).record.gates) == ("Deferred", {})
     noted = reconcile(rules, sick, observed(NOW + 2), first)
     assert outcome(rules, noted, seen=observed(NOW + 29))[0] == "Deferred"
     assert outcome(rules, noted, seen=observed(NOW + 30))[0] == "Active"

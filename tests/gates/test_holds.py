@@ -66,7 +66,7 @@ def test_a_node_that_has_been_open_is_evicted_only_within_the_budget(effect):
 def test_skip_leaves_a_node_alone_until_it_has_met_the_rule():
     rules = graph(rule("a", existingNodes="Skip"))
     old = working(a="False")
-    assert reconcile(rules, old) == replace(old, labels=old.labels | READY)
+    assert (reconcile(rules, old).taints, reconcile(rules, old).record.gates) == ({}, {})
     met = reconcile(rules, reporting(old, a="True"))
     assert list(reconcile(rules, reporting(met, a="False")).taints) == [A]
     assert list(reconcile(rules, node()).taints) == [A]

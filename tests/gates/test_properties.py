@@ -123,7 +123,7 @@ def test_every_node_finishes_and_nothing_starts_before_its_upstream(rules, label
             )
         ready[random.choice(startable)].add("n")
     assert subject.taints == {}
-    assert subject.labels == node(labels=labels).labels | (READY if governors else {})
+    assert subject.labels | READY == node(labels=labels).labels | READY
 
 
 @given(admitted_rules())

@@ -1,4 +1,4 @@
-"""How many working nodes a rule may take out of service. docs/reference.md has the four points.
+"""How many working nodes a rule may take out of service. docs/concepts.md has the four points.
 
 The leader, the previews and the commands all count here.
 """

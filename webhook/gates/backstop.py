@@ -38,6 +38,10 @@ def _lifts(key: str, also: str = "") -> str:
 _VARIABLES = {
     "labels": "object.metadata.?labels.orValue({})",
     "record": f"object.metadata.?annotations[?'{names.RECORD}'].orValue('')",
+    "copied": (
+        """variables.record.matches('"machine":"[^/]')"""
+        """ && !variables.record.contains('"machine":"' + object.metadata.name + '/')"""
+    ),
     # Kubernetes gives a time to each not-ready taint that it adds later, and none to the first.
     "firstOpening": _lifts(names.NOT_READY, " && !has(t.timeAdded)"),
     "boot": "oldObject.?status.?nodeInfo.?bootID.orValue('')",
@@ -73,7 +77,8 @@ def awaited(graph: Graph, node: Node) -> list[Rule]:
         if _keeps_work_off(rule)
         and rule.spec.node_selector.matches(node.labels)
         and (
-            (new and not node.record.mentions(rule.gate)) or (rebooted and REBOOT in rule.rechecks)
+            (new and (node.has_copied_record or not node.record.mentions(rule.gate)))
+            or (rebooted and REBOOT in rule.rechecks)
         )
         and covers(rule)
     ]
@@ -127,7 +132,8 @@ def _validations(graph: Graph) -> Iterator[Json]:
         for start in range(0, len(sharing), _GATES_IN_A_VALIDATION):
             rules = sharing[start : start + _GATES_IN_A_VALIDATION]
             in_record = _literal([json.dumps(rule.gate) for rule in rules])
-            unseen = f"variables.firstOpening && !{in_record}.all(g, variables.record.contains(g))"
+            seen = f"!variables.copied && {in_record}.all(g, variables.record.contains(g))"
+            unseen = f"variables.firstOpening && !({seen})"
             if any(REBOOT in rule.rechecks for rule in rules):
                 unseen += " || variables.rebooted"
             yield {

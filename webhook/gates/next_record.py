@@ -7,7 +7,7 @@ from webhook.gates.verdict import Verdict, Verdicts
 from webhook.objects.node import Node
 from webhook.objects.record import NO_RECORD, NO_TROUBLE, Record, Trouble
 from webhook.objects.states import OPEN, GateState, Held, Open, Owed
-from webhook.objects.taints import Gate, evicts, repels
+from webhook.objects.taints import Gate, repels
 from webhook.rules.graph import Graph
 from webhook.rules.rule import REBOOT
 
@@ -53,11 +53,11 @@ def next_record(graph: Graph, node: Node, verdicts: Verdicts, now: float, marked
         for gate, state in gates.items()
     )
     record = Record(gates, passed, troubles, turns, cordoned, None, "", boot, ready_since, repassed)
-    # Where a gate evicts, even a node with nothing to record must be known again after a restore.
-    if record == NO_RECORD and not marked and (node.exempt or not any(map(evicts, verdicts))):
+    # Even a node with nothing else to record must be known again after a restore.
+    if record == NO_RECORD and not marked and not verdicts:
         return record
     # A backup can leave out the machine's ID, and the name can still be empty in admission.
-    machine = node.machine if node.machine_id or not old.machine else old.machine
+    machine = old.machine if node.owns_its_record and not node.machine_id else node.machine
     # That the node has now been open is no reason for a write of its own.
     if replace(record, born=old.born, machine=machine) == old:
         return old
@@ -72,7 +72,7 @@ def _has_passed(verdict: Verdict, node: Node, signature: str | None, unopened: b
     inherits_a_mark = old.inherited and not node.reimaged and rule.is_marked_on(node)
     if signature == "" or (signature is None and inherits_a_mark):
         return True
-    # A working node that simply meets a rule costs no write, unless a later verdict must know.
+    # A working node that simply meets a new rule costs no write, unless a verdict must know.
     return verdict.proves and (
         unopened
         or REBOOT in rule.rechecks

@@ -195,7 +195,9 @@ class Node(Struct, frozen=True, gc=False):
 
     @property
     def reimaged(self) -> bool:
-        """Another machine has taken over the Node."""
+        """Another machine has taken over the Node, or the record is a copy of another Node's."""
+        if self.has_copied_record:
+            return True
         record, known = self.record, self.record.machine.partition("/")[2]
         if known and self.machine_id and not record.inherited:
             return known != self.machine_id
@@ -234,6 +236,10 @@ class Node(Struct, frozen=True, gc=False):
     @property
     def machine(self) -> str:
         return f"{self.name}/{self.machine_id}"
+
+    @property
+    def has_copied_record(self) -> bool:
+        return self.record.machine.partition("/")[0] not in ("", self.name)
 
     @property
     def owns_its_record(self) -> bool:

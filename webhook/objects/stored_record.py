@@ -1,4 +1,7 @@
-"""The record as a node's annotation holds it. docs/architecture.md describes the format.
+"""The record as the annotation readiness.k8s.io/record holds it, in JSON.
+
+Times are Unix seconds, and false and empty fields are left out. One that does not parse is empty.
+The backstop looks in its text for "boot":, for "machine": and for each gate's name.
 
 It only ever gains fields. The release before this one shares the cluster with us in an upgrade,
 and returns in a rollback. It acts on the fields that it knows, and drops the rest if it writes.
@@ -38,23 +41,30 @@ _CAUSES = {each.value: each for each in HoldCause}
 
 
 class _Hold(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
+    """`states.Hold` with its `Evidence` and its `Trouble`, which explain the fields they share."""
+
     since: _Time
     joining: bool = False
     adopted: bool = False
     cordon: bool = False
     cause: str = ""
     budgeted: bool = False
+    """It has a place in the budget, although its cause needs none."""
     reports: tuple[str, ...] = ()
+    """`Evidence.faults`."""
     met_since: _Time | None = None
     put_back: Annotated[int, msgspec.Meta(ge=0)] = 0
     put_back_at: _Time = 0
     blocked: bool = False
+    """Its turn has not begun."""
     turn: _Time | None = None
     stale: frozendict[str, str] | None = None
     stale_since: _Time | None = None
     after: Gate = ""
+    """The upstream gate whose place in the budget it uses."""
     refusal: str = ""
     unbudgeted: bool = False
+    """It has no place, although its cause needs one."""
     first_taints: tuple[Gate, ...] | None = None
     must_close: bool = False
     check: _Time = 0
@@ -62,23 +72,34 @@ class _Hold(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
 
 
 class _Record(Struct, omit_defaults=True, rename="camel", gc=False):
+    """`record.Record` explains the fields that they share."""
+
     held: dict[Gate, _Hold] = {}
+    """The gates that are Held or Failed."""
     passed: list[Gate] = []
     cordoned: bool = False
     seen: list[Gate] = []
+    """Open gates that are not passed, named so that the backstop counts them as seen."""
     unmet: dict[Gate, _Time] = {}
+    """The gates in Grace, and when that began."""
     born: _Time | None = None
     machine: str = ""
+    """The node's name, a slash and its machine ID."""
     boot: str = ""
     released: dict[Gate, frozendict[str, str]] = {}
+    """The gates that `onDeadline` opened, each with its old evidence."""
     owed: list[Gate] = []
     requested: list[Gate] = []
+    """These two have the gates that are Owed for joining, and for a recheck."""
     turns: dict[Gate, tuple[_Time, _Time]] = {}
     debts: dict[Gate, _Hold] = {}
+    """The gates that are Owed, where there is more to say."""
     signatures: list[str] = []
+    """In the order of `passed`. A pass without one counts for the signals that we find."""
     ready_since: _Time = 0
     repassed: dict[Gate, _Time] = {}
     format: int = 0
+    """Versions 1 and 2 have none."""
 
 
 _decode = msgspec.json.Decoder(_Record).decode
