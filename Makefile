@@ -20,7 +20,7 @@ test: $(INSTALLED)
 test-nodes: $(INSTALLED)
 	$(BIN)/python -m tests.nodes $(ARGS)
 
-# Real Karpenter, which is built elsewhere. See docs/replacement.md.
+# Real Karpenter, which is built elsewhere. See docs/testing.md.
 test-karpenter: $(INSTALLED)
 	$(BIN)/python -m tests.karpenter $(ARGS)
 
