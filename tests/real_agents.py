@@ -114,7 +114,7 @@ CILIUM = agent(
     "kube-system/cilium",
     f"example.org/cilium/cilium:v1.17.0@sha256:{'0' * 64}",
     WILDCARD,
-    labels={"k8s-app": "cilium"},
+    labels={"k8s-app": "cilium", "app": "cilium"},
     probe=READY,
     hostNetwork=True,
     nodeSelector=LINUX,
