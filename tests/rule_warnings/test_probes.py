@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.builders import bootstrap_doc, rule_doc
-from tests.real_agents import EBS, agent
+from tests.real_agents import DEVICE_PLUGIN, EBS, agent
 
 BARE = agent("agents/x", "example.com/x")
 GO_SIGNAL = {"active.readiness.k8s.io/a": "true"}
@@ -70,3 +70,11 @@ def test_an_agent_that_is_not_required_gets_none(warning):
     other = {"namespace": "agents", "name": "another-agent"}
     never = {"namespace": "agents", "name": "x", "require": "Never"}
     assert warning(BARE, daemonSets=[other, never]) == ""
+
+
+def test_a_dra_driver_under_allocatable_is_pointed_to_devices(warning):
+    driver = agent("agents/x", "x", writes=["/var/lib/kubelet/plugins_registry"])
+    assert "is a DRA driver" in warning(driver, allocatable={"nvidia.com/gpu": 8})
+    assert "Add devices to the rule" in warning(driver)
+    assert warning(driver, devices=[{"driver": "gpu.nvidia.com"}]) == ""
+    assert warning(DEVICE_PLUGIN, allocatable={"nvidia.com/gpu": 8}) == ""

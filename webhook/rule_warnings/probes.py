@@ -1,10 +1,10 @@
-"""Agents whose Ready pod says only that it has started."""
+"""Agents whose Ready pod says only that it has started, and signals that say more."""
 
 from collections.abc import Iterator, Mapping
 
 from webhook.messages.wording import listing, quoted
 from webhook.objects.daemonset import DaemonSet
-from webhook.rules.known_agents import better_signal
+from webhook.rules.known_agents import DEVICE_PLUGIN, DRA_DRIVER, better_signal, recognise
 from webhook.rules.rule import Rule
 
 
@@ -26,6 +26,17 @@ def probe_warnings(rule: Rule, daemon_sets: Mapping[str, DaemonSet]) -> Iterator
         yield (
             f"rule {quoted(rule.name)}: there is no readiness probe in DaemonSet {listing(keys)}, "
             f"so Ready only means started. {advice}"
+        )
+
+
+def dra_warnings(rule: Rule, daemon_sets: Mapping[str, DaemonSet]) -> Iterator[str]:
+    resources = [name for name in rule.written_spec.get("allocatable") or () if "/" in name]
+    listed = (key for each in rule.pods.daemon_sets for key in each.keys if key in daemon_sets)
+    agents = {recognise(daemon_sets[key]): key for key in listed if resources}
+    if DRA_DRIVER in agents and DEVICE_PLUGIN not in agents:
+        yield (
+            f"rule {quoted(rule.name)} waits for allocatable {quoted(resources[0])}, but DaemonSet "
+            f"{agents[DRA_DRIVER]} is a DRA driver, whose devices never show there. Use devices."
         )
 
 

@@ -9,7 +9,7 @@ from webhook.objects.daemonset import DaemonSet
 from webhook.objects.taints import repels
 from webhook.rule_warnings.daemonsets import daemon_set_warnings
 from webhook.rule_warnings.misspellings import misspelt_listings
-from webhook.rule_warnings.probes import probe_warnings
+from webhook.rule_warnings.probes import dra_warnings, probe_warnings
 from webhook.rules.graph import Graph
 from webhook.rules.rule import Rule
 from webhook.rules.validation import missing_fault
@@ -25,6 +25,7 @@ def rule_warnings(
     yield from cautions(rule, after)
     yield from misspelt_listings(rule, daemon_sets)
     yield from probe_warnings(rule, daemon_sets)
+    yield from dra_warnings(rule, daemon_sets)
     yield from daemon_set_warnings(rule, before, after.enforcing(rule), daemon_sets)
 
 

@@ -39,10 +39,12 @@ class Agent(Wire, frozen=True, forbid_unknown_fields=True):
 AGENTS = msgspec.yaml.decode(
     pkgutil.get_data(__name__, "known_agents.yaml") or b"", type=tuple[Agent, ...]
 )
+DEVICE_PLUGIN = Agent("a device plugin", Role.DEVICES)
+DRA_DRIVER = Agent("a DRA driver", Role.DEVICES)
 _BY_WRITTEN_PATH = {
     r"/cni/(net\.d|bin)\b|/etc/cni\b": Agent("a network plug-in", Role.NETWORK_PLUGINS),
-    r"/device-plugins?\b": Agent("a device plugin", Role.DEVICES),
-    r"/plugins_registry\b": Agent("a DRA driver", Role.DEVICES),
+    r"/device-plugins?\b": DEVICE_PLUGIN,
+    r"/plugins_registry\b": DRA_DRIVER,
     r"/containerd/certs\.d\b": Agent("an image mirror", Role.MIRROR),
     r"/secrets-store-csi-providers\b": Agent("a provider of secrets", Role.SECURITY),
 }
@@ -83,8 +85,8 @@ def better_signal(daemon_set: DaemonSet) -> str:
     match recognise(daemon_set):
         case Agent(role=Role.STORAGE):
             return f"csiDrivers: [{name}]" if (name := csi_driver(daemon_set)) else "csiDrivers"
-        case Agent(role=Role.DEVICES):
-            return "allocatable (or devices, for a DRA driver)"
+        case Agent(role=Role.DEVICES) as agent:
+            return "devices" if agent == DRA_DRIVER else "allocatable"
         case Agent(taint=taint) if taint:
             return f"absentTaints: [{taint}]"
     return ""
