@@ -92,7 +92,7 @@ def test_a_csi_drivers_name_is_given_only_where_it_is_plain(folder, args, expect
     ("document", "expected"),
     [
         (real_agents.EBS, "csiDrivers: [ebs.csi.aws.com]"),
-        (real_agents.DEVICE_PLUGIN, "allocatable (or devices, for a DRA driver)"),
+        (real_agents.DEVICE_PLUGIN, "allocatable"),
         (real_agents.CILIUM, "absentTaints: [node.cilium.io/agent-not-ready]"),
         (real_agents.IN_HOUSE, ""),
     ],
