@@ -1,10 +1,11 @@
 PYTHON ?= python3
+DIST ?= dist
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-nodes test-karpenter test-restarts lint soak fuzz bench manifests pins
+.PHONY: demo test test-nodes test-karpenter test-restarts lint soak fuzz bench manifests dist pins
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml constraints.txt manifests/chart/Chart.yaml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sandbox,dev]'
 	touch $@
@@ -46,6 +47,10 @@ bench: $(INSTALLED)
 
 manifests: $(INSTALLED)
 	$(BIN)/python -m tests.chart
+
+# IMAGE is where you push the Dockerfile's image, with a tag or a digest.
+dist: $(INSTALLED)
+	$(BIN)/python -m tests.dist '$(IMAGE)' '$(DIST)'
 
 pins:
 	$(BIN)/pip freeze --exclude-editable > constraints.txt

@@ -11,14 +11,14 @@ CHART = MANIFESTS / "chart"
 INSTALL = MANIFESTS / "install.yaml"
 
 
-async def template(*arguments):
+async def template(*arguments, chart=CHART):
     helm = await locate() / "helm"
-    command = [helm, "template", APP, CHART, "-n", NAMESPACE, "--kube-version=1.30.0", *arguments]
+    command = [helm, "template", APP, chart, "-n", NAMESPACE, "--kube-version=1.30.0", *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-async def install_yaml():
-    result = await template("--no-hooks", "--set", "createNamespace=true")
+async def install_yaml(chart=CHART):
+    result = await template("--no-hooks", "--set", "createNamespace=true", chart=chart)
     assert result.returncode == 0, result.stderr
     return "# Rendered from chart/ by `make manifests`. Edit the chart.\n" + result.stdout
 

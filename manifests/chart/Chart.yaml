@@ -2,6 +2,7 @@ apiVersion: v2
 name: node-readiness-webhook
 description: Keep new Kubernetes nodes free of work until their agents are ready, in dependency order.
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+# The only place that states the version. The wheel and the image tag take it from here.
+version: &version 0.2.0
+appVersion: *version
 kubeVersion: ">=1.30.0-0"
