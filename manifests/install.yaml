@@ -491,6 +491,7 @@ spec:
                 observedGeneration: {type: integer, format: int64, description: The generation that this status describes.}
                 depth: {type: integer, description: "0 without dependencies, else one more than the deepest."}
                 outlook: {type: string, description: "What is about to happen, in words."}
+                manageDaemonSets: {type: boolean, description: Present and false if the chart forbids changes to DaemonSets.}
                 activeSelector: {type: string, description: Selects the nodes on which it is this rule's turn.}
                 tolerations:
                   description: What a pod that works for this rule must tolerate.
@@ -591,7 +592,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, patch]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -600,10 +601,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [apps]
-    resources: [controllerrevisions]
-    verbs: [list, delete]
+    verbs: [list, watch]
   - apiGroups: [readiness.node.x-k8s.io]
     resources: [nodereadinessrules]
     verbs: [get, list, watch, patch]
@@ -617,6 +615,15 @@ rules:
     resources: [validatingadmissionpolicies]
     resourceNames: [node-readiness-webhook]
     verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [get, patch]
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list, delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [node-readiness-webhook]
@@ -769,7 +776,7 @@ spec:
                     app.kubernetes.io/name: node-readiness-webhook
       containers:
         - name: server
-          image: "localhost/node-readiness-webhook:0.1.0"
+          image: "localhost/node-readiness-webhook:0.2.0"
           imagePullPolicy: IfNotPresent
           resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"100m","memory":"128Mi"}}
           securityContext:
@@ -1008,7 +1015,7 @@ webhooks:
     matchConditions:
       - name: not-us
         expression: request.userInfo.username != 'system:serviceaccount:readiness-system:node-readiness-webhook'
-      # The review at /pods, which each of its pods gets anyway, applies the policy to them.
+      # Its pods have another review, which applies the policy to them and fails open.
       - name: not-the-daemonset-controller
         expression: request.userInfo.username != 'system:serviceaccount:kube-system:daemon-set-controller'
       - name: adds-a-wildcard-or-gate-toleration

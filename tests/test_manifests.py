@@ -4,6 +4,8 @@ import pytest
 import yaml
 
 from tests.chart import CHART, INSTALL, install_yaml, template
+from tests.rights import PAGE, documented, granted
+from webhook.objects.names import APP
 from webhook.rules.policy import PolicySpec
 from webhook.rules.rule import SPEC_FIELDS
 
@@ -71,7 +73,8 @@ async def test_with_cert_manager_the_server_reads_files_and_loses_its_rights_to_
 
 
 @pytest.mark.parametrize(
-    "setting", ["hostNetwrok=true", "replicas=0", "tolerationPolicy.failurePolicy=No"]
+    "setting",
+    ["hostNetwrok=true", "replicas=0", "image.digest=4f", "tolerationPolicy.failurePolicy=No"],
 )
 async def test_the_values_schema_refuses_mistakes(setting):
     result = await template("--set", setting)
@@ -139,10 +142,34 @@ async def test_the_backstop_can_be_turned_off_and_the_server_may_touch_only_its_
     ]
 
 
-async def test_the_rights_to_replace_a_node_come_only_with_their_value():
-    async def rights(*settings):
-        role = of_kind(await rendered(*settings), "ClusterRole")[0]
-        return {(v, r) for each in role["rules"] for v in each["verbs"] for r in each["resources"]}
+def switches(values, path=""):
+    for key, value in values.items():
+        if isinstance(value, bool):
+            yield path + key
+        elif isinstance(value, dict):
+            yield from switches(value, f"{path}{key}.")
 
-    added = await rights("replacement.enabled=true") - await rights()
-    assert added == {("delete", "nodes"), ("patch", "nodes/status")}
+
+SWITCHES = list(switches(yaml.safe_load((CHART / "values.yaml").read_text())))
+
+
+async def rights(*flipped):
+    """From the values with the fewest rights, at which only cert-manager is on."""
+    on = {"certManager.enabled"}.symmetric_difference(flipped)
+    result = await template(*(f"--set={each}={str(each in on).lower()}" for each in SWITCHES))
+    assert result.returncode == 0, result.stderr
+    return granted(result.stdout, APP)
+
+
+@pytest.mark.parametrize("switch", SWITCHES)
+async def test_each_value_adds_just_the_rights_on_the_security_page(switch):
+    row = f"{switch}: {'false' if switch == 'certManager.enabled' else 'true'}"
+    added = documented(row) if f"| `{row}` |" in PAGE.read_text() else set()
+    assert await rights(switch) == documented("Always") | added
+    assert added.isdisjoint(documented("Always"))
+
+
+async def test_a_digest_pins_the_image():
+    digest = "sha256:" + "4f" * 32
+    pod = await server_template(f"--set=image.digest={digest},image.tag=t")
+    assert pod["spec"]["containers"][0]["image"].endswith(f":t@{digest}")

@@ -1,11 +1,14 @@
 image:
-  # No image is published. Build the Dockerfile, push it, and name it here.
+  # No image is published. Build the Dockerfile, push it, and name it here or to `make dist`.
   repository: localhost/node-readiness-webhook
   # Defaults to the chart's appVersion.
   tag: ""
+  # Such as sha256:4f53... It pins the image, whatever the tag is.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# All serve the webhooks, and one reconciles.
 replicas: 2
 resources:
   requests: {cpu: 100m, memory: 128Mi}
@@ -19,6 +22,10 @@ affinity: {}
 podAnnotations: {}
 podLabels: {}
 priorityClassName: system-cluster-critical
+
+# Add tolerations to listed DaemonSets, and scheduling gates to their pods. With false, we have no
+# right to change either, and you give each agent its rule's status.tolerations.
+manageDaemonSets: true
 
 backstop:
   # Have the API server keep a new node closed while no replica answers.

@@ -8,15 +8,10 @@ from tests.chart import CHART
 from tests.e2e.agents import strategy
 from tests.e2e.backstop import holds_unseen_nodes, until_armed
 from tests.e2e.harness import as_yaml, cluster_on, eventually
+from tests.e2e.helm import helm, run_hook
 from webhook import MANIFESTS
 from webhook.cluster import paths
 from webhook.objects.names import APP, NAMESPACE
-
-
-async def helm(plane, *arguments):
-    result = await plane.run("helm", *arguments)
-    assert result.code == 0, result.err
-    return result
 
 
 async def test_one_chart_of_rules_and_daemon_sets_installs_upgrades_and_uninstalls(
@@ -60,29 +55,6 @@ async def test_one_chart_of_rules_and_daemon_sets_installs_upgrades_and_uninstal
     assert "annotations" not in (await cluster.node())["metadata"]
 
 
-async def run_cleanup_job(cluster):
-    """Play the kubelet: run the job's arguments under the job's account."""
-    path = paths.of("/apis/batch/v1/jobs", f"{NAMESPACE}/{APP}-cleanup")
-
-    async def exists():
-        return bool(await cluster.client.find(path))
-
-    def own_pods():
-        pods = (each.document for each in cluster.kubelets.pods.items.values())
-        running = (each for each in pods if each["status"]["phase"] == "Running")
-        return [each for each in running if each["metadata"]["name"].startswith(f"{APP}-cleanup")]
-
-    await eventually(exists)
-    pod = (await cluster.client.get(path))["spec"]["template"]["spec"]
-    assert pod["securityContext"]["runAsNonRoot"] and {"operator": "Exists"} in pod["tolerations"]
-    token = await cluster.kubectl("create", "token", pod["serviceAccountName"], "-n", NAMESPACE)
-    kubeconfig = cluster.plane.write_kubeconfig("cleanup", token.out.strip())
-    result = await cluster.readiness(*pod["containers"][0]["args"], "--kubeconfig", kubeconfig)
-    assert result.code == 0, result.err
-    await eventually(lambda: len(own_pods()), 1)
-    await cluster.kubelets.run(own_pods()[0], (0, ""))
-
-
 async def test_helm_uninstall_frees_every_node_and_pod_and_keeps_the_rules(plane):
     await helm(plane, "install", APP, CHART, "-n", NAMESPACE, "--create-namespace")
     async with cluster_on(plane, apply=False) as cluster:
@@ -94,7 +66,7 @@ async def test_helm_uninstall_frees_every_node_and_pod_and_keeps_the_rules(plane
         await cluster.join()
         await cluster.until("gated", "x")
         await asyncio.gather(
-            helm(plane, "uninstall", APP, "-n", NAMESPACE), run_cleanup_job(cluster)
+            helm(plane, "uninstall", APP, "-n", NAMESPACE), run_hook(cluster, "cleanup")
         )
         await cluster.until("bound", "x")
         await eventually(lambda: cluster.product.replicas, [])

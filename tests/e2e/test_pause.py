@@ -19,6 +19,7 @@ from tests.e2e.agents import (
     uids,
 )
 from tests.e2e.harness import as_yaml, eventually
+from tests.e2e.helm import helm
 from tests.e2e.proxy import failure
 from webhook import MANIFESTS
 from webhook.cluster import paths
@@ -222,27 +223,18 @@ async def test_an_owners_change_after_we_are_killed_at_any_step_reaches_every_po
     await owners.see_rolled_out("v2", replaced=1)
 
 
-async def as_the_uninstall_job(cluster):
-    """A kubeconfig with the rights that the chart gives its Job."""
-    flags = [
-        "-n",
-        NAMESPACE,
-        "--dry-run=server",
-        "--take-ownership",
-        "-s",
-        "templates/cleanup.yaml",
-    ]
-    rendered = await cluster.plane.run("helm", "template", APP, CHART, *flags)
-    assert rendered.code == 0, rendered.err
-    await cluster.given(*(d for d in yaml.safe_load_all(rendered.out) if d["kind"] != "Job"))
-    token = await cluster.kubectl("create", "token", f"{APP}-cleanup", "-n", NAMESPACE)
-    return cluster.plane.write_kubeconfig("cleanup", token.out.strip())
+async def rights_to_uninstall(cluster):
+    """What the chart adds to the server's account for its Job."""
+    flags = ["--dry-run=server", "--take-ownership", "--show-only=templates/cleanup.yaml"]
+    rendered = await helm(cluster.plane, "template", APP, CHART, "-n", NAMESPACE, *flags)
+    return [each for each in yaml.safe_load_all(rendered.out) if each["kind"] != "Job"]
 
 
 async def test_cleanup_finishes_a_pause_from_any_step(cluster, owners):
     before = uids(cluster, *AGENTS)
     await cluster.stop()
-    kubeconfig = await as_the_uninstall_job(cluster)
+    rights, kubeconfig = await rights_to_uninstall(cluster), cluster.product.kubeconfig
+    await cluster.given(*rights)
     try:
         result = await cluster.readiness("cleanup", "--yes", "--kubeconfig", kubeconfig)
         assert (result.code, "tolerations on 15 DaemonSets" in result.out) == (0, True), result
@@ -253,4 +245,5 @@ async def test_cleanup_finishes_a_pause_from_any_step(cluster, owners):
         assert await owners.strategies() == dict.fromkeys(AGENTS, ("RollingUpdate", None))
         assert uids(cluster, *AGENTS) == before
     finally:
+        await cluster.kubectl("delete", "-f-", stdin=as_yaml(*rights))
         await cluster.kubectl("apply", "-f", MANIFESTS / "install.yaml")

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.builders import burn_in_doc, template_doc
+from tests.builders import burn_in_doc, rule_doc, template_doc
 from tests.chart import template
 from tests.e2e.harness import as_yaml, eventually
 from webhook.objects import names
@@ -24,7 +24,7 @@ async def pulling(cluster):
     await cluster.product.scale_up(1)
     first = [{"type": "go", "requiredStatus": "True"}]
     rule = burn_in_doc("a", conditions=first, prefetchImages=["one", "two", "three"])
-    await cluster.given(template_doc(), rule)
+    assert "prefetch.enabled" not in await cluster.given(template_doc(), rule)
     yield lambda: [pod["spec"]["containers"][0]["image"] for pod in pods(cluster)]
     await cluster.stop()
     await cluster.kubectl("apply", "-f-", stdin=await role(enabled=False))
@@ -47,3 +47,7 @@ async def test_no_pull_outlasts_the_verdict(cluster, pulling, exit_code):
     await eventually(pulling, [])
     await cluster.settle()
     assert pulling() == []
+
+
+async def test_a_rule_with_images_is_warned_while_nothing_is_pulled_ahead(cluster):
+    assert "prefetch.enabled" in await cluster.given(rule_doc("a", prefetchImages=["one"]))

@@ -24,19 +24,20 @@ from webhook.cluster.reservations import Reservations
 from webhook.gates.births import Births
 
 
-def admission_app(client: Client, caches: Caches, namespace: str) -> Router:
+def admission_app(client: Client, caches: Caches, namespace: str, pulls: bool = False) -> Router:
     """A bare router, as each `Endpoint` deals with its own errors and needs no middleware."""
     serializer = RuleWriteSerializer(Reservations(client, namespace, caches.rules), caches)
     handlers: dict[str, Handler] = {
         "nodes": partial(admit_node, caches, Births()),
-        "pods": partial(admit_pod, client, caches, namespace),
         "own-pods": partial(admit_own_pod, caches),
-        "daemonsets": partial(admit_daemon_set, caches),
         "workloads": partial(admit_workload, caches, namespace),
-        "rules": partial(admit_rule, client, caches, serializer),
+        "rules": partial(admit_rule, client, caches, serializer, pulls),
         "rule-deletions": partial(warn_of_deletion, client, caches),
         "policies": partial(admit_policy, caches),
     }
+    if caches.manages_daemon_sets:
+        handlers["pods"] = partial(admit_pod, client, caches, namespace)
+        handlers["daemonsets"] = partial(admit_daemon_set, caches)
     allowance = Allowance()
     return Router(
         [

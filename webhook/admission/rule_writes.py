@@ -80,7 +80,8 @@ class RuleWriteSerializer:
             rule, now = write.rule, self._caches.now()
             pending = [each for each in read.pending + added if each.name != rule.name]
             drafts = _drafts(pending, read)
-            before = Graph([*read.rules.values(), *(e.rule(n) for n, e in drafts.items())], now)
+            rules = [*read.rules.values(), *(e.rule(n) for n, e in drafts.items())]
+            before = Graph(rules, now, manages_daemon_sets=self._caches.manages_daemon_sets)
             after = before.with_rule(rule)
             outcome = validate_rule(rule, before, after, self._caches.policy)
             if unsettled := sorted(

@@ -31,7 +31,7 @@ _NODES_BETWEEN_YIELDS = 50
 
 
 async def admit_rule(
-    client: Client, caches: Caches, serializer: RuleWriteSerializer, request: Request
+    client: Client, caches: Caches, serializer: RuleWriteSerializer, pulls: bool, request: Request
 ) -> Answer:
     began = asyncio.get_running_loop().time()
     rule = Rule.decode(request.object)
@@ -58,6 +58,11 @@ async def admit_rule(
     old = before.rules.get(rule.name)
     if not (old and old.spec.node_selector == rule.spec.node_selector):
         foreseen += reach_warnings(rule, caches.nodes.items.values())
+    if rule.spec.prefetch_images and not pulls:
+        foreseen.append(
+            f"rule {quoted(rule.name)} has prefetchImages, but nothing is pulled ahead. "
+            "Set the chart value prefetch.enabled."
+        )
     return Answer(warnings=[*outcome.warnings, *foreseen])
 
 
@@ -67,7 +72,8 @@ async def warn_of_deletion(client: Client, caches: Caches, request: Request) -> 
     warnings = list(validation.deletion_warnings(rule.name, caches.graph))
     if not warnings and rule.name in caches.graph.in_force:
         others = (each for each in caches.rules.items.values() if each.name != rule.name)
-        warnings = await _foresee(client, caches, rule, Graph(others, caches.now()), began)
+        after = Graph(others, caches.now(), manages_daemon_sets=caches.manages_daemon_sets)
+        warnings = await _foresee(client, caches, rule, after, began)
     return Answer(warnings=warnings)
 
 

@@ -47,7 +47,9 @@ def needs_to_stay(graph: Graph, daemon_set: str) -> list[Taint]:
 
 
 def _choices(graph: Graph, daemon_set: str) -> set[bool | None]:
-    """What the rules that list it say in `injectTolerations`."""
+    """What the rules that list it say in `injectTolerations`, unless the chart overrules them."""
+    if not graph.manages_daemon_sets:
+        return {False}
     return {
         listing.inject_tolerations
         for rule in graph.listed_by.get(daemon_set, ())

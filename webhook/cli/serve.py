@@ -37,6 +37,11 @@ _PORT = click.IntRange(1, 65535)
 @click.option("--pod-name", help="The pod that this runs in, so that a successor need not wait.")
 @click.option("--prefetch", is_flag=True, help="Pull images ahead on joining nodes.")
 @click.option("--prefetch-secret", multiple=True, help="An image pull Secret for that. Repeatable.")
+@click.option(
+    "--manage-daemonsets/--no-manage-daemonsets",
+    default=True,
+    help="Whether to add tolerations to DaemonSets, and scheduling gates to their pods.",
+)
 @namespace_option
 @cluster_options
 def serve(
@@ -47,6 +52,7 @@ def serve(
     pod_name: str | None,
     prefetch: bool,
     prefetch_secret: tuple[str, ...],
+    manage_daemonsets: bool,
     namespace: str,
     kubeconfig: str | None,
     context: str | None,
@@ -54,7 +60,9 @@ def serve(
     """Run the webhooks, and the reconciler while this replica leads."""
     log_as_json()
     secrets = prefetch_secret if prefetch else None
-    job = partial(_serve, host, port, health_port, cert_dir, pod_name, namespace, secrets)
+    job = partial(
+        _serve, host, port, health_port, cert_dir, pod_name, namespace, secrets, manage_daemonsets
+    )
     run_connected(connect(kubeconfig, context), job)
 
 
@@ -66,9 +74,11 @@ async def _serve(
     pod_name: str | None,
     namespace: str,
     prefetch: tuple[str, ...] | None,
+    manage_daemon_sets: bool,
     client: Client,
 ) -> None:
-    caches, tls, election = Caches(client), Tls(), Election(client, namespace, pod_name)
+    caches = Caches(client, manage_daemon_sets=manage_daemon_sets)
+    tls, election = Tls(), Election(client, namespace, pod_name)
     # Naming it imports it, which must be over before any review could have to wait for that.
     term = partial(reconcile, client, caches, election.leads, namespace, prefetch)
     filled, stopping = asyncio.Event(), asyncio.Event()
@@ -84,10 +94,10 @@ async def _serve(
             return "filling the caches again, as etcd may have been restored"
         return None if webhooks.started else "waiting for a certificate that is trusted"
 
-    hosts = host.split(",")
+    hosts, app = host.split(","), admission_app(client, caches, namespace, prefetch is not None)
     try:
         health = Listener(health_app(obstacle), hosts, health_port)
-        webhooks = Listener(admission_app(client, caches, namespace), hosts, port, tls.context)
+        webhooks = Listener(app, hosts, port, tls.context)
     except OSError as error:
         raise Failure(
             f"cannot listen on {host}, ports {port} and {health_port}: {error}"

@@ -16,7 +16,7 @@ from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
-from webhook.rules.listings import resolved
+from webhook.rules.listings import reported_as_managed, resolved
 from webhook.rules.policy import Policy, PolicySpec
 from webhook.rules.rule import Rule
 from webhook.signals.signal import Observations
@@ -27,10 +27,16 @@ LINGER_SECONDS = 5
 
 class Caches:
     def __init__(
-        self, client: Client, pods_of: Callable[[Graph], set[str]] = pods_to_watch
+        self,
+        client: Client,
+        pods_of: Callable[[Graph], set[str]] = pods_to_watch,
+        manage_daemon_sets: bool | None = None,
     ) -> None:
-        """`pods_of` gives the DaemonSets whose pods are kept."""
-        self.now, self._pods_of = client.clock.now, pods_of
+        """`pods_of` gives the DaemonSets whose pods are kept.
+
+        Only the server is told `manage_daemon_sets`. A command goes by what the server reports.
+        """
+        self.now, self._pods_of, self._manage = client.clock.now, pods_of, manage_daemon_sets
         self.rules = Watch(client, paths.RULES, Rule.decode, all_at_once=True)
         self.policies = Watch(client, paths.POLICIES, Policy.decode, named(names.POLICY_NAME))
         self.nodes = Watch(client, paths.NODES, Node.decode)
@@ -84,7 +90,13 @@ class Caches:
         return self._graph
 
     def _resolved(self, now: float) -> Graph:
-        return resolved(Graph(self.rules.items.values(), now, self._gone), self.daemon_sets.items)
+        graph = Graph(self.rules.items.values(), now, self._gone, self.manages_daemon_sets)
+        return resolved(graph, self.daemon_sets.items)
+
+    @property
+    def manages_daemon_sets(self) -> bool:
+        rules = self.rules.items.values()
+        return reported_as_managed(rules) if self._manage is None else self._manage
 
     @property
     def snapshot(self) -> Snapshot:
@@ -122,7 +134,9 @@ class Caches:
             recent = {gate: end for gate, end in self._gone.items() if end > now}
             self._gone = {**recent, old.gate: now + LINGER_SECONDS}
             self._graph_changed()
-        elif not (old and new and old.is_at(new.metadata)):
+        elif not (old and new and old.is_at(new.metadata)) or (
+            self._graph and self._graph.manages_daemon_sets != self.manages_daemon_sets
+        ):
             self._graph_changed()
 
     def _graph_changed(self) -> None:

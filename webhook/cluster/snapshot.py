@@ -21,7 +21,7 @@ from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods, Pod, PodDocument, by_daemon_set, decode_pod
 from webhook.objects.selectors import Selector
 from webhook.rules.graph import Graph
-from webhook.rules.listings import resolved
+from webhook.rules.listings import reported_as_managed, resolved
 from webhook.rules.policy import Policy, PolicySpec
 from webhook.rules.rule import Rule
 from webhook.signals.signal import NodeObjects
@@ -29,7 +29,7 @@ from webhook.signals.signal import NodeObjects
 
 async def read_graph(client: Client) -> Graph:
     rules = [Rule.decode(raw) async for raw in client.items(paths.RULES)]
-    return Graph(rules, client.clock.now())
+    return Graph(rules, client.clock.now(), manages_daemon_sets=reported_as_managed(rules))
 
 
 async def read_nodes(client: Client, selector: Selector | None = None) -> dict[str, Node]:

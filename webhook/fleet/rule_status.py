@@ -95,6 +95,8 @@ def rule_status(snapshot: Snapshot, rule: Rule, fleet: FleetCounts, now: float) 
     }
     if coming := outlook(snapshot, rule, fleet):
         status["outlook"] = coming
+    if not graph.manages_daemon_sets:
+        status["manageDaemonSets"] = False
     if rule.go_signal:
         status["activeSelector"] = f"{rule.go_signal}=true"
     placed = graph.enforcing(rule)

@@ -136,6 +136,8 @@ def _way_to_safety(snapshot: Snapshot, key: str) -> str:
     graph, daemon_set = snapshot.graph, snapshot.daemon_sets[key]
     if lacking(graph, daemon_set) and not may_change(graph, daemon_set):
         return what_to_give(graph, daemon_set)
+    if not graph.manages_daemon_sets:
+        return "Replace its pods that lack the toleration, as the chart's manageDaemonSets is off."
     return (
         "We are adding the toleration. If this lasts, our log names the refusal: "
         "allow that write, or delete the pod that refuses it."

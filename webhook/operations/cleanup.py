@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -34,16 +34,16 @@ class CannotStop(Exception):
 
 
 class Traces(NamedTuple):
-    rules: list[Rule]
-    nodes: list[Node]
     pods: list[Pod]
     unfinished: list[str]
     """The DaemonSets that are paused, or have pods with the label `carried`."""
     strays: list[Pod]
     """The pods that have that label and no DaemonSet."""
-    tests: list[TestJob]
+    rules: Sequence[Rule] = ()
+    nodes: Sequence[Node] = ()
+    tests: Sequence[TestJob] = ()
     """Those that have not ended, and may have devices."""
-    pulls: list[str]
+    pulls: Sequence[str] = ()
     """The pods that pull images ahead."""
 
     @property
@@ -54,6 +54,16 @@ class Traces(NamedTuple):
     def total(self) -> int:
         others = [*self.unfinished, *self.strays, *self.tests, *self.pulls, *self.with_finalizer]
         return len(self.nodes) + len(self.pods) + len(others)
+
+
+async def find_traces_on_agents(client: Client) -> Traces:
+    """What a server that may no longer change DaemonSets cannot finish by itself."""
+    gated = await snapshot.read_gated_pods(client)
+    daemon_sets = await snapshot.read_daemon_sets(client)
+    carried = await pauses.find_carried_pods(client)
+    owners = {pod.daemon_set for pod in carried}
+    unfinished = [key for key, each in daemon_sets.items() if each.paused or key in owners]
+    return Traces(gated, unfinished, [pod for pod in carried if pod.daemon_set not in daemon_sets])
 
 
 async def find_traces(client: Client) -> Traces:
@@ -70,17 +80,12 @@ async def find_traces(client: Client) -> Traces:
         for node in nodes
         if plan.cleaned(node, rules) != node or node.has_birth_taint or node.replacement_requested
     ]
-    gated = await snapshot.read_gated_pods(client)
-    daemon_sets = await snapshot.read_daemon_sets(client)
-    carried = await pauses.find_carried_pods(client)
-    owners = {pod.daemon_set for pod in carried}
-    unfinished = [key for key, each in daemon_sets.items() if each.paused or key in owners]
-    strays = [pod for pod in carried if pod.daemon_set not in daemon_sets]
+    on_agents = await find_traces_on_agents(client)
     jobs = [TestJob.decode(raw) async for raw in client.items(paths.JOBS, OURS)]
     tests = [job for job in jobs if job.ended is None]
     pulling = client.items(paths.PODS, {"labelSelector": names.PREFETCH_LABEL})
     pulls = [Pod.decode(raw).key async for raw in pulling]
-    return Traces(rules, marked, gated, unfinished, strays, tests, pulls)
+    return on_agents._replace(rules=rules, nodes=marked, tests=tests, pulls=pulls)
 
 
 async def stop_server(client: Client, namespace: str) -> None:

@@ -1,7 +1,7 @@
 """One term of leadership: which change wakes which reconciler. Nothing outlives the term."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
 from typing import Any
 
@@ -36,8 +36,6 @@ async def reconcile(
     await asyncio.gather(caches.rules.catch_up(), caches.daemon_sets.catch_up())
     events = Events(client)
     nodes = NodeReconciler(client, caches, Recorder(events, caches.now), leads)
-    daemon_sets = DaemonSetReconciler(client, caches, leads, lambda: nodes.busy)
-    pods = PodReconciler(client, caches, leads)
     jobs = JobReconciler(client, caches, nodes.planner, leads, namespace)
     replacements = ReplacementReconciler(client, caches, nodes.planner, events, leads)
     rules = RuleReconciler(client, caches, nodes, leads)
@@ -52,29 +50,21 @@ async def reconcile(
             await asyncio.sleep(_POLL_SECONDS)
 
     wiring: list[tuple[list[Any], Callable[..., None]]] = [
-        (caches.graph_listeners, daemon_sets.graph_changed),
         (caches.graph_listeners, backstop.graph_changed),
         (caches.graph_listeners, nodes.sweep.request),
-        (caches.graph_listeners, pods.graph_changed),
         (caches.graph_listeners, rules.everything_changed),
         (caches.verdict_listeners, nodes.sweep.request),
         (caches.verdict_listeners, rules.everything_changed),
         (caches.rules.listeners, rules.rule_changed),
         (caches.policies.listeners, lambda old, new: nodes.sweep.request()),
         (caches.nodes.listeners, nodes.node_changed),
-        (caches.nodes.listeners, pods.node_changed),
         (caches.nodes.listeners, holds.node_changed),
         (caches.rules.listeners, holds.rule_changed),
-        (caches.daemon_sets.listeners, daemon_sets.daemon_set_changed),
         (caches.daemon_sets.listeners, rules.daemon_set_changed),
         (caches.node_objects.node_listeners, nodes.check),
         (caches.node_objects.coverage_listeners, nodes.sweep.request),
         (caches.pods.node_listeners, nodes.check),
         (caches.pods.coverage_listeners, nodes.sweep.request),
-        (caches.pods.coverage_listeners, daemon_sets.coverage_changed),
-        (caches.pods.toleration_listeners, daemon_sets.check),
-        (daemon_sets.listeners, rules.everything_changed),
-        (nodes.listeners, pods.node_checked),
         (nodes.listeners, jobs.check),
         (caches.graph_listeners, jobs.coverage_changed),
         (caches.jobs.node_listeners, nodes.check),
@@ -88,7 +78,21 @@ async def reconcile(
         (caches.rules.listeners, replacements.rule_changed),
         (replacements.listeners, rules.everything_changed),
     ]
-    optional = []
+    optional: list[Coroutine[None, None, None]] = []
+    if caches.manages_daemon_sets:
+        daemon_sets = DaemonSetReconciler(client, caches, leads, lambda: nodes.busy)
+        pods = PodReconciler(client, caches, leads)
+        wiring += [
+            (caches.graph_listeners, daemon_sets.graph_changed),
+            (caches.graph_listeners, pods.graph_changed),
+            (caches.nodes.listeners, pods.node_changed),
+            (caches.daemon_sets.listeners, daemon_sets.daemon_set_changed),
+            (caches.pods.coverage_listeners, daemon_sets.coverage_changed),
+            (caches.pods.toleration_listeners, daemon_sets.check),
+            (daemon_sets.listeners, rules.everything_changed),
+            (nodes.listeners, pods.node_checked),
+        ]
+        optional += daemon_sets.run(), pods.run()
     if prefetch is not None:
         pulls = PrefetchReconciler(client, caches, nodes.planner, leads, namespace, prefetch)
         wiring.append((nodes.listeners, pulls.check))
@@ -102,8 +106,6 @@ async def reconcile(
         async with asyncio.TaskGroup() as tasks:
             for job in (
                 nodes.run(),
-                daemon_sets.run(),
-                pods.run(),
                 jobs.run(),
                 *optional,
                 replacements.run(),

@@ -12,6 +12,7 @@ from webhook.cluster.certificates import read_identity
 from webhook.cluster.client import Client
 from webhook.cluster.errors import ApiError
 from webhook.cluster.lease import live_holder
+from webhook.cluster.snapshot import read_gated_pods
 from webhook.cluster.watch import named
 from webhook.fleet.snapshot import Snapshot
 from webhook.messages.wording import duration, listing
@@ -48,15 +49,16 @@ async def checks(client: Client, namespace: str, snapshot: Snapshot) -> list[Che
                 raise
             return Check(name, None, f"not checked: {error}")
 
-    return list(
-        await asyncio.gather(
-            check("webhooks", _webhooks(client)),
-            check("certificate", _certificate(client, namespace)),
-            check("leader", _leader(client, namespace)),
-            check("backstop", _backstop(client, snapshot)),
-            check("NRC", _nrc(client)),
-        )
-    )
+    wanted = [
+        check("webhooks", _webhooks(client)),
+        check("certificate", _certificate(client, namespace)),
+        check("leader", _leader(client, namespace)),
+        check("backstop", _backstop(client, snapshot)),
+        check("NRC", _nrc(client)),
+    ]
+    if not snapshot.graph.manages_daemon_sets:
+        wanted.append(check("DaemonSets", _left_behind(client, snapshot)))
+    return await asyncio.gather(*wanted)
 
 
 async def _webhooks(client: Client) -> Finding:
@@ -113,6 +115,21 @@ async def _leader(client: Client, namespace: str) -> Finding:
 async def _backstop(client: Client, snapshot: Snapshot) -> Finding:
     found = backstop_check(snapshot, await read_policy_spec(client))
     return found.healthy, found.detail
+
+
+async def _left_behind(client: Client, snapshot: Snapshot) -> Finding:
+    left = [f"{key} is paused" for key, each in snapshot.daemon_sets.items() if each.paused]
+    left += [f"pod {pod.key} is gated" for pod in await read_gated_pods(client)]
+    if left:
+        advice = "Run: kubectl readiness cleanup --daemonsets-only"
+        return False, f"manageDaemonSets is off, but {listing(left)}. {advice}"
+    detail = "left alone, as manageDaemonSets is off"
+    if given := [key for key, each in snapshot.daemon_sets.items() if each.added]:
+        detail += (
+            f". Keep the tolerations that we gave {listing(given)} in your manifests, "
+            "or your next apply can replace the pods."
+        )
+    return True, detail
 
 
 async def _nrc(client: Client) -> Finding:

@@ -23,6 +23,7 @@ def daemon_set_warnings(
         daemon_set, listers = daemon_sets[key], after.listed_by[key]
         if is_own := any(each.name == rule.name for each in listers):
             yield from go_signal_warnings([rule], daemon_set)
+            yield from _out_of_turn(after, rule, daemon_set)
         if tolerations.may_change(after, daemon_set):
             continue
         has_moved = is_own or any(_has_moved(each, before, after) for each in listers)
@@ -36,8 +37,28 @@ def daemon_set_warnings(
     if manual:
         yield (
             f"rule {quoted(rule.name)}: these DaemonSets lack tolerations and have "
-            f"injectTolerations: false: {whole_listing(manual, _SEE_ALL)}. Give them their rule's "
+            f"{_setting(after)}: {whole_listing(manual, _SEE_ALL)}. Give them their rule's "
             "status.tolerations."
+        )
+
+
+def _setting(graph: Graph) -> str:
+    """What keeps us from adding tolerations."""
+    by_chart = "" if graph.manages_daemon_sets else ", as the chart's manageDaemonSets is off"
+    return f"injectTolerations: false{by_chart}"
+
+
+def _out_of_turn(graph: Graph, rule: Rule, daemon_set: DaemonSet) -> Iterator[str]:
+    """With no scheduling gate, only a taint or a go signal makes an agent wait."""
+    if graph.manages_daemon_sets or rule.go_signal in daemon_set.pod_spec.go_signals:
+        return
+    upstream = [e.taint for gate in graph.members(graph.upstream(rule)) for e in graph.gates[gate]]
+    lacking = untolerated(daemon_set.tolerations, upstream)
+    if skipped := sorted({taint.gate for taint in upstream}.difference(lacking)):
+        yield (
+            f"rule {quoted(rule.name)}: DaemonSet {daemon_set.key} tolerates {listing(skipped)}, "
+            "and the chart's manageDaemonSets is off, so it can start before its turn. Narrow its "
+            "tolerations to the rule's status.tolerations."
         )
 
 
@@ -55,7 +76,7 @@ def what_to_give(graph: Graph, daemon_set: DaemonSet) -> str:
             f"{lack}, and {operator.kind} {quoted(operator.name)} owns it. Give that operator "
             "the status.tolerations of the rule that lists it, or set injectTolerations: true."
         )
-    return f"{lack}, and has injectTolerations: false. Give it its rule's status.tolerations."
+    return f"{lack}, and has {_setting(graph)}. Give it its rule's status.tolerations."
 
 
 def go_signal_warnings(listers: Iterable[Rule], daemon_set: DaemonSet) -> Iterator[str]:

@@ -31,9 +31,15 @@ class Position(NamedTuple):
 class Graph:
     """Never changes. Everything but the rules in force is worked out when first asked for."""
 
-    def __init__(self, rules: Iterable[Rule], now: float, gone: Mapping[Gate, float] = {}) -> None:
+    def __init__(
+        self,
+        rules: Iterable[Rule],
+        now: float,
+        gone: Mapping[Gate, float] = {},
+        manages_daemon_sets: bool = True,
+    ) -> None:
         """`gone` has the gates of the rules that were just deleted, and until when each lingers."""
-        self.now, self._gone = now, gone
+        self.now, self._gone, self.manages_daemon_sets = now, gone, manages_daemon_sets
         self.rules = {rule.name: rule for rule in rules}
         self._sound = {name: rule for name, rule in self.rules.items() if not rule.defects}
         self._live = {
@@ -62,9 +68,8 @@ class Graph:
         return self.with_rules([rule])
 
     def with_rules(self, rules: Iterable[Rule]) -> Graph:
-        return Graph(
-            (self.rules | {rule.name: rule for rule in rules}).values(), self.now, self._gone
-        )
+        merged = self.rules | {rule.name: rule for rule in rules}
+        return Graph(merged.values(), self.now, self._gone, self.manages_daemon_sets)
 
     def dependents(self, name: str) -> list[str]:
         """The rules that would keep `name` from being deleted."""

@@ -1,6 +1,6 @@
 """Which DaemonSets each rule lists, once its selectors are held against those that exist."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -23,6 +23,11 @@ def resolved(graph: Graph, daemon_sets: Mapping[str, DaemonSet]) -> Graph:
         ):
             changed[name] = replace(rule, tests_on_go_signal=True)
     return graph.with_rules(changed.values()) if changed else graph
+
+
+def reported_as_managed(rules: Iterable[Rule]) -> bool:
+    """Whether the server may change listed DaemonSets. A new rule has no status to say so yet."""
+    return all(rule.status.manages_daemon_sets for rule in rules)
 
 
 def _with_members(graph: Graph, rule: Rule, daemon_sets: Mapping[str, DaemonSet]) -> Rule:

@@ -81,6 +81,8 @@ class StoredStatus(Struct, frozen=True):
     fields: tuple[str, ...] = ()
     """Like the digest, these leave out the allowance, which has a writer of its own."""
     allowance: Allowance = Allowance()
+    manages_daemon_sets: bool = True
+    """Commands learn the chart's value from here, which takes no further right."""
 
     @classmethod
     def of(cls, status: Json | None) -> StoredStatus:
@@ -89,7 +91,7 @@ class StoredStatus(Struct, frozen=True):
         rest = dict(status or {})
         allowance = msgspec.convert(rest.pop("replacements", {}), Allowance)
         digest = hash(msgspec.json.encode(rest, order="sorted"))
-        return cls(digest, ready, tuple(rest), allowance)
+        return cls(digest, ready, tuple(rest), allowance, rest.get("manageDaemonSets", True))
 
 
 class Rule(Struct, frozen=True, dict=True):

@@ -45,9 +45,8 @@ def pod_causes(key: str, node: Node, seen: Observations) -> Iterator[Cause]:
             )
         else:
             ours = (
-                "We add that within seconds. If an operator owns it, or injectTolerations is "
-                "false, "
-                "give it its rule's status.tolerations."
+                "We add that within seconds. If an operator owns it, or injectTolerations or the "
+                "chart's manageDaemonSets is false, give it its rule's status.tolerations."
             )
             yours = f"Add the toleration: kubectl -n {namespace} edit daemonset {name}"
             text = f"DaemonSet {key} does not tolerate {listing(gates)}"

@@ -324,6 +324,7 @@ spec:
                 observedGeneration: {type: integer, format: int64, description: The generation that this status describes.}
                 depth: {type: integer, description: "0 without dependencies, else one more than the deepest."}
                 outlook: {type: string, description: "What is about to happen, in words."}
+                manageDaemonSets: {type: boolean, description: Present and false if the chart forbids changes to DaemonSets.}
                 activeSelector: {type: string, description: Selects the nodes on which it is this rule's turn.}
                 tolerations:
                   description: What a pod that works for this rule must tolerate.

@@ -46,9 +46,26 @@ clientConfig:
     path: {{ last . }}
 {{- end }}
 
+{{- define "readiness.user" -}}
+system:serviceaccount:{{ .Release.Namespace }}:{{ include "readiness.name" . }}
+{{- end }}
+
 {{- define "readiness.notUs" -}}
 name: not-us
-expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "readiness.name" . }}'
+expression: request.userInfo.username != '{{ include "readiness.user" . }}'
+{{- end }}
+
+{{/* The rights that manageDaemonSets brings. */}}
+{{- define "readiness.daemonSetRights" -}}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [get, patch]
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [list, delete]
 {{- end }}
 
 {{/* What the server's pods and the cleanup job's have in common. */}}
@@ -82,7 +99,7 @@ securityContext:
 {{- /* A tag of digits arrives as a number, which a template would print as 2.0270104e+07. */ -}}
 {{- $tag := .Values.image.tag -}}
 {{- $tag = kindIs "string" $tag | ternary $tag (toJson $tag) -}}
-image: "{{ .Values.image.repository }}:{{ $tag | default .Chart.AppVersion }}"
+image: "{{ .Values.image.repository }}:{{ $tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 resources: {{ toJson .Values.resources }}
 securityContext:

@@ -23,11 +23,12 @@ webhooks:
       # Either can bring an agent to the node. The taints that Kubernetes itself moves cannot.
       - name: a-controller-changes-labels-or-lifts-a-taint
         expression: >-
-          request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "readiness.name" . }}'
+          request.userInfo.username != '{{ include "readiness.user" . }}'
           && !('system:nodes' in request.userInfo.groups)
           && (object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})
           || oldObject.spec.?taints.orValue([]).exists(t, !t.key.startsWith('node.kubernetes.io/')
           && !(t in object.spec.?taints.orValue([]))))
+  {{- if .Values.manageDaemonSets }}
   - name: daemonsets.readiness.node.x-k8s.io
     {{- include "readiness.webhook" (list . "/daemonsets") | nindent 4 }}
     failurePolicy: Ignore
@@ -49,6 +50,7 @@ webhooks:
     matchConditions:
       - name: owned-by-a-daemonset
         expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet')
+  {{- end }}
   - name: own-pods.readiness.node.x-k8s.io
     {{- include "readiness.webhook" (list . "/own-pods") | nindent 4 }}
     failurePolicy: Ignore

@@ -14,7 +14,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, patch]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -23,10 +23,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [apps]
-    resources: [controllerrevisions]
-    verbs: [list, delete]
+    verbs: [list, watch]
   - apiGroups: [readiness.node.x-k8s.io]
     resources: [nodereadinessrules]
     verbs: [get, list, watch, patch]
@@ -39,7 +36,10 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies]
     resourceNames: [{{ $name }}]
-    verbs: [list, watch, patch]
+    verbs: [list, watch{{ if .Values.backstop.enabled }}, patch{{ end }}]
+  {{- if .Values.manageDaemonSets }}
+  {{- include "readiness.daemonSetRights" . | nindent 2 }}
+  {{- end }}
   {{- if .Values.replacement.enabled }}
   - apiGroups: [""]
     resources: [nodes]

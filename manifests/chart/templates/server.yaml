@@ -98,6 +98,9 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --port={{ .Values.ports.webhook }}
             - --health-port={{ .Values.ports.health }}
+            {{- if not .Values.manageDaemonSets }}
+            - --no-manage-daemonsets
+            {{- end }}
             {{- if .Values.prefetch.enabled }}
             - --prefetch
             {{- range .Values.prefetch.imagePullSecrets }}

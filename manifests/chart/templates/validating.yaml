@@ -33,13 +33,18 @@ webhooks:
         (dict "group" "apps" "resources" "daemonsets, deployments, replicasets, statefulsets")
         (dict "group" "batch" "resources" "jobs") }}
   {{- $cronjobs := list (dict "group" "batch" "resources" "cronjobs") }}
-  {{- range list
+  {{- $hooks := list
         (dict "name" "pod" "rules" $pods "at" "spec.?tolerations")
         (dict "name" "template" "rules" $workloads "at" "spec.?template.?spec.?tolerations")
         (dict "name" "cronjob" "rules" $cronjobs "at" "spec.?jobTemplate.?spec.?template.?spec.?tolerations") }}
+  {{- if not .Values.manageDaemonSets }}
+  {{- $hooks = append $hooks (dict "name" "daemonset-pod" "rules" $pods "at" "spec.?tolerations") }}
+  {{- end }}
+  {{- range $hooks }}
   - name: {{ .name }}-tolerations.readiness.node.x-k8s.io
     {{- include "readiness.webhook" (list $ "/workloads") | nindent 4 }}
-    failurePolicy: {{ $.Values.tolerationPolicy.failurePolicy }}
+    {{- /* Our own pods may need an agent, so an agent's pod must not need us. */}}
+    failurePolicy: {{ eq .name "daemonset-pod" | ternary "Ignore" $.Values.tolerationPolicy.failurePolicy }}
     sideEffects: None
     rules:
       {{- range .rules }}
@@ -56,9 +61,12 @@ webhooks:
     matchConditions:
       - {{ include "readiness.notUs" $ | nindent 8 | trim }}
       {{- if eq .name "pod" }}
-      # The review at /pods, which each of its pods gets anyway, applies the policy to them.
+      # Its pods have another review, which applies the policy to them and fails open.
       - name: not-the-daemonset-controller
         expression: request.userInfo.username != 'system:serviceaccount:kube-system:daemon-set-controller'
+      {{- else if eq .name "daemonset-pod" }}
+      - name: the-daemonset-controller
+        expression: request.userInfo.username == 'system:serviceaccount:kube-system:daemon-set-controller'
       {{- end }}
       - name: adds-a-wildcard-or-gate-toleration
         expression: >-
