@@ -46,6 +46,8 @@ async def build(image, into):
             for each in sorted(built.iterdir())
         )
         (built / "SHA256SUMS").write_text(sums)
+        for earlier in Path(into).glob("node?readiness?webhook-*"):
+            earlier.unlink()
         shutil.copytree(built, into, dirs_exist_ok=True)
         print(sums, end="")
 

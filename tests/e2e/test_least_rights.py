@@ -88,7 +88,8 @@ async def test_agents_are_left_alone_and_every_report_says_why(unmanaged):
     await cluster.join()
     await cluster.until("bound", "any")
     await cluster.reason("a", "MissingTolerations")
-    assert why in (said := (await status(cluster))["rules"][0]["message"])
+    said = (await status(cluster))["rules"][0]["message"]
+    assert why in said
     await eventually(lambda: message(cluster, "a"), said)
     assert "manageDaemonSets" in (await cluster.readiness("explain", "n")).out
     assert (cluster.happened("gated", "any"), await cluster.generation("x")) == ([], 1)
