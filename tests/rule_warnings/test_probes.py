@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.builders import bootstrap_doc, rule_doc
-from tests.real_agents import EBS, agent
+from tests.real_agents import DEVICE_PLUGIN, EBS, agent
 
 BARE = agent("agents/x", "example.com/x")
 GO_SIGNAL = {"active.readiness.k8s.io/a": "true"}
@@ -35,14 +35,17 @@ def test_a_known_agent_gets_its_better_signal(warning, listing):
 
 @pytest.mark.parametrize("pod", [{}, {"initContainers": TEST}, {"nodeSelector": GO_SIGNAL}])
 def test_any_other_gets_the_choices(warning, pod):
-    assert "Add a probe, or" in warning(agent("agents/x", "example.com/x", **pod))
+    assert "Add a readiness probe" in warning(agent("agents/x", "example.com/x", **pod))
+
+
+def test_a_startup_probe_alone_is_not_enough(warning):
+    assert "a startup probe is not enough" in warning(agent("agents/x", "x", probe="startupProbe"))
 
 
 @pytest.mark.parametrize(
     "daemon_set",
     [
         agent("agents/x", "x", probe="readinessProbe"),
-        agent("agents/x", "x", probe="startupProbe"),
         agent("agents/x", "x", nodeSelector=GO_SIGNAL, initContainers=TEST),
         {**BARE, "spec": {**BARE["spec"], "minReadySeconds": 5}},
     ],
@@ -67,3 +70,11 @@ def test_an_agent_that_is_not_required_gets_none(warning):
     other = {"namespace": "agents", "name": "another-agent"}
     never = {"namespace": "agents", "name": "x", "require": "Never"}
     assert warning(BARE, daemonSets=[other, never]) == ""
+
+
+def test_a_dra_driver_under_allocatable_is_pointed_to_devices(warning):
+    driver = agent("agents/x", "x", writes=["/var/lib/kubelet/plugins_registry"])
+    assert "is a DRA driver" in warning(driver, allocatable={"nvidia.com/gpu": 8})
+    assert "Add devices to the rule" in warning(driver)
+    assert warning(driver, devices=[{"driver": "gpu.nvidia.com"}]) == ""
+    assert warning(DEVICE_PLUGIN, allocatable={"nvidia.com/gpu": 8}) == ""
