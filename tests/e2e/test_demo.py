@@ -1,35 +1,11 @@
 """The demo, as a user runs it."""
 
-import json
 import re
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
-import pytest
-
-from tests.builders import POOL
 from tests.e2e.harness import eventually
-from webhook.sandbox.binaries import locate
-from webhook.sandbox.processes import Process, environment
-
-
-@pytest.fixture
-async def demo(tmp_path):
-    (scratch := tmp_path / "scratch").mkdir()
-    started = []
-
-    def start(*arguments):
-        command = [Path(sys.executable).with_name("readiness"), "demo", *arguments]
-        started.append(
-            Process(command, tmp_path / "demo.log", {"TMPDIR": str(scratch), "COLUMNS": "80"})
-        )
-        return started[0]
-
-    yield start
-    started[0].kill()
-    assert list(scratch.iterdir()) == []
+from tests.e2e.user import ROOT
 
 
 def children(process):
@@ -41,37 +17,31 @@ def steps(text):
     return sorted(line.strip() for line in re.findall(r"^ +[\d.]+s +gpu-1 (.*)", text, re.M))
 
 
-async def test_the_demo_tells_what_the_manual_shows_and_keep_leaves_the_cluster_up(demo):
-    process = demo("--keep", "--binaries", await locate())
-    await eventually(
-        lambda: "its tests pass" in process.log.read_text() or process.exit_code, seconds=120
-    )
-    shown = process.log.read_text()
+async def test_the_demo_tells_what_the_manual_shows_and_keep_leaves_the_cluster_up(user):
+    shown = user.demo.log.read_text()
     assert "cni -> gpu-driver -> cni" in shown
     assert "Every agent started in its turn" in shown
     assert re.search(r"gpu-2 +Failed at validation: the test exited with code 1: GPU 3", shown)
+    status, explain = re.findall(r"^  (kubectl .*)", shown, re.M)
+    assert "Held: 1 of 4 nodes" in await user.types(status, code=1)
+    assert "GPU 3 has uncorrectable ECC errors" in await user.types(explain)
 
-    script = "\n".join(re.findall(r"^  (export .*|kubectl .*)", shown, re.M))
-    script += """
-        kubectl create -f -
-        kubectl wait nrr/validation --for=jsonpath='{.status.nodes.ready}'=2 --timeout=45s
-    """
-    mine = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "mine", "labels": POOL}}
-    result = subprocess.run(
-        ["sh", "-c", script],
-        input=json.dumps(mine),
-        env=environment({}),
-        capture_output=True,
-        text=True,
+    await user.sees(
+        "simulate fail gpu-1 gpu-driver\nkubectl readiness explain gpu-1", "CrashLoopBackOff"
     )
-    assert (result.returncode, result.stderr) == (0, ""), result.stdout
-    assert "GPU 3 has uncorrectable ECC errors" in " ".join(result.stdout.split())
+    await user.types("simulate fail gpu-1 validation; simulate mend gpu-1 gpu-driver")
+    await user.sees("kubectl readiness explain gpu-1", "validation: Failed")
+    await user.types("simulate mend gpu-2 validation")
+    await user.types("kubectl readiness recheck validation --node gpu-2 --yes")
+    await user.types("kubectl wait pod/work-gpu-2 --for=condition=Ready --timeout=45s")
+    assert 'no DaemonSet or rule named "typo"' in await user.types("simulate fail gpu-1 typo", 2)
+    assert "simulate reboot gpu-1" in await user.types("simulate reboot", code=2)
 
-    pids = children(process)
-    process.send(signal.SIGINT)
-    await eventually(lambda: process.exit_code, 0)
+    pids = children(user.demo)
+    user.demo.send(signal.SIGINT)
+    await eventually(lambda: user.demo.exit_code, 0)
     assert (len(pids), [pid for pid in pids if Path(f"/proc/{pid}").exists()]) == (6, [])
-    assert steps(shown) == steps((Path(__file__).parents[2] / "docs/commands.md").read_text()) != []
+    assert steps(shown) == steps((ROOT / "docs/commands.md").read_text()) != []
 
 
 async def test_ctrl_c_half_way_leaves_nothing_behind(demo):

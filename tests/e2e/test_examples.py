@@ -1,4 +1,4 @@
-"""Each example does what it says. The GPU node is in test_demo.py and test_helm.py."""
+"""Each example does what it says. The GPU node is in test_gpu_pool.py and test_helm.py."""
 
 import asyncio
 import re

@@ -1,45 +1,28 @@
-"""The tutorial's commands, as they are written, on a cluster that already runs agents."""
+"""The tutorial's commands, as they are written, on the cluster that the demo keeps."""
 
-import re
-import sys
-from pathlib import Path
+from tests.e2e.user import blocks
 
-from tests import real_agents
-from tests.e2e.harness import eventually
-from tests.e2e.test_suggest import in_one_namespace
-
-PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
+FAILED_IN_THE_DEMO = {"gpu-2": {"validation"}}
 
 
-async def test_order_an_existing_cluster(cluster, tmp_path):
-    async def shell(block):
-        path = f"{cluster.plane.binaries}:{Path(sys.executable).parent}"
-        script = f"cd {tmp_path}; PATH={path}:$PATH\n{block}"
-        result = await cluster.plane.run("/bin/sh", "-ec", script)
-        assert result.code == 0, result.out + result.err
-        return result
+async def test_order_an_existing_cluster(user):
+    async def agents():
+        pods = (await user.get("pods -n kube-system"))["items"]
+        return {p["metadata"]["uid"] for p in pods if p["spec"].get("nodeName") == "worker-1"}
 
-    check, suggest, look, apply, explain, timeline, undo = re.findall(
-        r"```sh\n(.*?)```", PAGE.read_text(), re.S
-    )
-    await cluster.given(*in_one_namespace(real_agents.TYPICAL))
-    working = await cluster.join_many(3, labels={})
-    await cluster.until("ready", "ebs-csi-node", working[0])
+    check, suggest, look, apply, add, timeline, undo = blocks("tutorial.md")
+    await user.types("kubectl wait pods --all -n kube-system --for=condition=Ready")
+    running = await agents()
 
-    assert "FAIL" not in (await shell(check)).out
-    await shell(suggest)
-    assert "will taint" not in (await shell(look)).err
-    await shell(apply)
-    await cluster.counts("ebs-csi", ready=3)
+    assert "FAIL " not in await user.types(check, code=1)
+    await user.types(suggest)
+    assert "will taint" not in await user.types(look)
+    await user.types(apply)
+    await user.finds_held(FAILED_IN_THE_DEMO)
 
-    await cluster.join("new-node", labels={})
-    await cluster.held_by("ebs-csi", node="new-node")
-    assert "Root cause: ebs-csi: CSI driver" in (await shell(explain)).out
-    await cluster.kubelets.register_csi_driver("new-node", "ebs.csi.aws.com")
-    await cluster.held_by(node="new-node")
-    assert "Critical path: network -> " in (await shell(timeline)).out
+    await user.sees(add, "new-node is held", "Root cause: ")
+    assert "Critical path: network -> ebs-csi" in await user.types(timeline)
 
-    await shell(undo)
-    await eventually(cluster.rule_names, set())
-    harm = [each for each in cluster.timeline.moments if each.what in ("tainted", "deleted")]
-    assert [each for each in harm if each.node in working] == []
+    await user.types(undo)
+    assert len((await user.get("nrr"))["items"]) == 4
+    assert (len(running), await agents()) == (2, running)

@@ -12,12 +12,12 @@ from rich.padding import Padding
 from webhook.cli.options import REFUSED, Failure
 from webhook.cli.terminal import columns, console, text
 from webhook.cluster.errors import ApiError
-from webhook.objects.names import APP
 from webhook.objects.taints import is_ours
-from webhook.sandbox import binaries
+from webhook.sandbox import binaries, kept
 from webhook.sandbox.controlplane import CONTROLLERS, ControlPlane, control_plane
 from webhook.sandbox.errors import SandboxError
 from webhook.sandbox.kubelets import kubelets
+from webhook.sandbox.machines import machines
 from webhook.sandbox.product import balanced, installed
 from webhook.sandbox.story import BAD, GOOD, NODES, Story
 from webhook.sandbox.timeline import Moment, recording
@@ -43,7 +43,7 @@ _SENTENCES = {
     "--binaries",
     "folder",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder with etcd, kubectl and the kube-* programs. Default: fetch from conda-forge.",
+    help="A folder with etcd, kubectl, kube-* and, for --keep, helm. Default: from conda-forge.",
 )
 def demo(keep: bool, folder: Path | None) -> None:
     """Watch nodes join in order and take a test, on a local control plane."""
@@ -58,26 +58,29 @@ async def _run(keep: bool, folder: Path | None, out: Console) -> int:
     assert task
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    controllers = (*CONTROLLERS, "deployment", "replicaset") if keep else CONTROLLERS
     try:
         programs = await binaries.locate(folder)
-        _heading(out, "Starting a control plane on loopback, and installing install.yaml")
+        _heading(out, "Starting a control plane on loopback, and installing the server")
         async with (
-            control_plane(programs, controllers) as plane,
-            installed(plane) as product,
+            control_plane(programs, kept.CONTROLLERS if keep else CONTROLLERS) as plane,
+            (kept.installed_by_helm if keep else installed)(plane) as product,
             balanced(product),
             kubelets(plane.client) as simulated,
+            machines(plane.client, simulated) as hardware,
             recording(plane.client) as timeline,
         ):
             await product.scale_up(2)
             story = Story(plane, simulated, timeline)
             faults = await _play(story, out)
-            # With `keep`, our Deployment gets pods too. They run nothing, so leave them out.
-            _show(out, sorted(each for each in timeline.moments if APP not in each.subject))
+            # The pods that pull images ahead would bury the order that the demo is about.
+            _show(out, sorted(each for each in timeline.moments if "prefetch" not in each.subject))
             code = _conclude(out, [*faults, *story.faults()])
             if keep:
-                _show_how_to_connect(out, plane)
-                await simulated.adopt_new_nodes()
+                await kept.add_other_pools(plane, simulated)
+                # So that the user has the time to watch a node join.
+                hardware.slowness = 5
+                await _show_how_to_connect(out, plane)
+                await asyncio.gather(simulated.adopt_new_nodes(), hardware.obey())
     except asyncio.CancelledError:
         out.print("Stopped, and removed the cluster.")
     return code
@@ -134,14 +137,17 @@ def _conclude(out: Console, faults: list[str]) -> int:
     return REFUSED if faults else 0
 
 
-def _show_how_to_connect(out: Console, plane: ControlPlane) -> None:
+async def _show_how_to_connect(out: Console, plane: ControlPlane) -> None:
+    simulate = kept.install_simulate(plane)
+    usage = (await plane.run(simulate)).out
+    path = shlex.quote(f"{plane.binaries}:{Path(sys.executable).parent}:{plane.folder}")
     _heading(out, "The cluster stays up until Ctrl-C. In another terminal:")
-    path = shlex.quote(f"{plane.binaries}:{Path(sys.executable).parent}")
     for line in (
         f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))} PATH={path}:$PATH",
         "kubectl readiness status",
         f"kubectl readiness explain {BAD}",
     ):
         out.print(text("  ", line), soft_wrap=True)
-    out.print("Any Node that you create gets a simulated kubelet.")
-    out.print("Its pods turn Ready, and its tests pass. The rules select the label pool=gpu.")
+    _heading(out, "No container really runs here, so say what happens to the machines:")
+    _quote(out, usage)
+    out.print("You can follow docs/tutorial.md and docs/gpu-pool.md on this cluster.")

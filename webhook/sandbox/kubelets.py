@@ -54,8 +54,10 @@ class Kubelets:
         """How long a pod takes to become Ready. With None it runs, but stays unready."""
         self.outcome: Callable[[Json], Outcome | None] = lambda pod: None
         """How a Job's pod ends, after its start time. With None it keeps running."""
-        self.once_ready: Callable[[Json], Awaitable[None]] | None = None
+        self.once_started: Callable[[Json], Awaitable[None]] | None = None
         """What a pod goes on to do, such as registering a driver."""
+        self.container_status: Callable[[Json, bool], Json] = lambda pod, ready: {}
+        """What more is reported of each container of a pod."""
         self._pod_tasks: dict[tuple[str, bool], asyncio.Task[None]] = {}
         self.refusals: set[asyncio.Task[None]] = set()
         """For each node that the backstop holds, the task that tries again."""
@@ -80,7 +82,7 @@ class Kubelets:
                 name = node["metadata"]["name"]
                 with suppress(ApiError):
                     await self._lift_not_ready(node)
-                    await self._report_status(name, node_document(name, {})["status"])
+                    await self.report_status(name, node_document(name, {})["status"])
         finally:
             nodes.stop()
 
@@ -116,11 +118,11 @@ class Kubelets:
                     refused = await self._try_to_lift(node)
 
     async def report(self, node: str, conditions: Mapping[str, str]) -> None:
-        await self._report_status(node, {"conditions": [condition(*c) for c in conditions.items()]})
+        await self.report_status(node, {"conditions": [condition(*c) for c in conditions.items()]})
 
     async def advertise(self, node: str, resources: Mapping[str, str]) -> None:
         """As when a device plugin has reported its devices."""
-        await self._report_status(node, {"capacity": resources, "allocatable": resources})
+        await self.report_status(node, {"capacity": resources, "allocatable": resources})
 
     async def register_csi_driver(self, node: str, name: str) -> None:
         """Add the driver to the node's CSINode, which belongs to this Node and no earlier one."""
@@ -135,7 +137,7 @@ class Kubelets:
         document = {"metadata": metadata, "spec": {"drivers": list(drivers.values())}}
         await self._client.save(CSI_NODES.path, document, headers=as_kubelet(node))
 
-    async def _report_status(self, node: str, status: Json) -> None:
+    async def report_status(self, node: str, status: Json) -> None:
         patch = {"status": status}
         headers = {**as_kubelet(node), "Content-Type": STRATEGIC}
         await self._client.request(
@@ -143,7 +145,10 @@ class Kubelets:
         )
 
     async def set_ready(self, pod: Json, ready: bool) -> None:
-        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}
+        status: Json = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}
+        if more := self.container_status(pod, ready):
+            containers = pod["spec"]["containers"]
+            status["containerStatuses"] = [{**more, "name": each["name"]} for each in containers]
         await self._report_pod(pod, status)
 
     async def run(self, pod: Json, outcome: Outcome | None = None) -> None:
@@ -153,13 +158,20 @@ class Kubelets:
         if outcome:
             phase = "Failed" if outcome[0] else "Succeeded"
             state = {"terminated": {"exitCode": outcome[0], "message": outcome[1]}}
-        each = [{"name": c["name"], "state": state} for c in pod["spec"]["containers"]]
+        more = self.container_status(pod, not outcome)
+        each = [{**more, "name": c["name"], "state": state} for c in pod["spec"]["containers"]]
         await self._report_pod(pod, {"phase": phase, "containerStatuses": each})
 
     async def _report_pod(self, pod: Json, status: Json) -> None:
         patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
         headers = {**as_kubelet(pod["spec"]["nodeName"]), "Content-Type": MERGE}
         await self._client.request("PATCH", f"{_path(pod)}/status", patch, headers=headers)
+
+    def restart(self, pod: Json) -> None:
+        key = pod["metadata"]["uid"], False
+        if task := self._pod_tasks.get(key):
+            task.cancel()
+            self._pod_tasks[key] = asyncio.create_task(self._start_or_delete(pod, deleting=False))
 
     def _pod_changed(self, old: Unstructured | None, new: Unstructured | None) -> None:
         if new and dig(new.document, "spec", "nodeName"):
@@ -189,9 +201,9 @@ class Kubelets:
         await asyncio.sleep(seconds or 0)
         if not is_job:
             await _persist(partial(self.set_ready, pod, seconds is not None))
-            if self.once_ready and seconds is not None:
-                await _persist(partial(self.once_ready, pod))
-        elif outcome := self.outcome(pod):
+        if self.once_started and seconds is not None:
+            await _persist(partial(self.once_started, pod))
+        if is_job and (outcome := self.outcome(pod)):
             await _persist(partial(self.run, pod, outcome))
 
     def stop(self) -> None:

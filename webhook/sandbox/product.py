@@ -54,6 +54,8 @@ class Product:
     def __init__(self, plane: ControlPlane, service_ip: str, kubeconfig: Path) -> None:
         self._plane, self.service_ip, self.kubeconfig = plane, service_ip, kubeconfig
         self._started: list[Replica] = []
+        self.arguments: tuple[str, ...] = ()
+        """For the replicas that `scale_up` starts."""
         self._numbers = itertools.count()
 
     @property
@@ -82,7 +84,7 @@ class Product:
 
     async def scale_up(self, count: int) -> None:
         while len(self.replicas) < count:
-            self.launch()
+            self.launch(*self.arguments)
         for replica in self.replicas:
             await replica.until_ready()
         await self.until_admitting()

@@ -11,22 +11,17 @@ from webhook.cluster import paths, snapshot
 from webhook.objects.taints import untolerated
 from webhook.objects.wire import Json
 from webhook.sandbox.controlplane import ControlPlane, Result
-from webhook.sandbox.kubelets import Kubelets, Outcome, node_document
+from webhook.sandbox.kubelets import Kubelets, node_document
+from webhook.sandbox.machines import CSI_DRIVERS, FAULT, GPU
 from webhook.sandbox.processes import until
 from webhook.sandbox.timeline import Timeline
 
 EXAMPLE = MANIFESTS / "examples" / "gpu-node"
 NODES = GOOD, BAD = "gpu-1", "gpu-2"
-_FAILURE = 1, "GPU 3 has uncorrectable ECC errors"
 _POOL = {"pool": "gpu"}
-_START_SECONDS = {"cni": 0.6, "storage": 0.4, "gpu-driver": 0.8, "validation": 0.6}
-_GATES = list(_START_SECONDS)
-_REPORT_SECONDS = 0.2
-"""From a pod turning Ready to the kubelet hearing of its driver or its devices."""
-_CSI_DRIVER, _GPU = "disks.example.com", "example.com/gpu"
 _REPORTS = {
-    "storage": ("registered", _CSI_DRIVER),
-    "gpu-driver": ("advertised", _GPU),
+    "storage": ("registered", CSI_DRIVERS["storage"]),
+    "gpu-driver": ("advertised", GPU),
     "validation": ("succeeded", "validation"),
 }
 # The expected order is written out, so that the demo does not check the graph against itself.
@@ -41,13 +36,11 @@ _WAITS = {
 class Story:
     def __init__(self, plane: ControlPlane, kubelets: Kubelets, timeline: Timeline) -> None:
         self._plane, self._kubelets, self._timeline = plane, kubelets, timeline
-        kubelets.start_time = lambda pod: _START_SECONDS.get(_app(pod), 0)
-        kubelets.outcome, kubelets.once_ready = _outcome, self._report
 
     async def apply_example(self) -> Result:
         async def tolerated() -> bool:
             graph = await snapshot.read_graph(self._plane.client)
-            return len(graph.rules) == len(_GATES) and not any(
+            return len(graph.rules) == len(_WAITS) and not any(
                 untolerated(each.tolerations, tolerations.needs(graph, key))
                 for key, each in (await snapshot.read_daemon_sets(self._plane.client)).items()
             )
@@ -72,7 +65,7 @@ class Story:
         await self._timeline.csi_nodes.catch_up()
         for node in NODES:
             await self._plane.client.save(paths.within(paths.PODS, "default"), _workload(node))
-        await asyncio.gather(*(self._kubelets.register(node_document(n, _POOL)) for n in NODES))
+        await asyncio.gather(*(self._kubelets.register(_node(n)) for n in NODES))
 
         async def ended() -> bool:
             works = self._timeline.revisions(GOOD, "ready", f"work-{GOOD}")
@@ -82,17 +75,8 @@ class Story:
 
         await until(ended, f"{GOOD} to take work, and {BAD} to be Failed")
 
-    async def _report(self, pod: Json) -> None:
-        """On any node, so that one which the user adds also gets as far as its test."""
-        node = pod["spec"]["nodeName"]
-        await asyncio.sleep(_REPORT_SECONDS)
-        if _app(pod) == "storage":
-            await self._kubelets.register_csi_driver(node, _CSI_DRIVER)
-        elif _app(pod) == "gpu-driver":
-            await self._kubelets.advertise(node, {_GPU: "8"})
-
     def faults(self) -> Iterator[str]:
-        yield from self._timeline.faults(GOOD, {**_WAITS, f"work-{GOOD}": _GATES})
+        yield from self._timeline.faults(GOOD, {**_WAITS, f"work-{GOOD}": list(_WAITS)})
         yield from self._timeline.faults(BAD, _WAITS)
         if self._timeline.revisions(BAD, "bound", f"work-{BAD}"):
             yield f"{BAD} took work, although it failed its test"
@@ -103,12 +87,11 @@ class Story:
                     yield f"{gate} was lifted on {node} before {subject} was {what}"
 
 
-def _app(pod: Json) -> str:
-    return str(pod["metadata"].get("labels", {}).get("app"))
-
-
-def _outcome(pod: Json) -> Outcome:
-    return _FAILURE if pod["spec"]["nodeName"] == BAD else (0, "")
+def _node(name: str) -> Json:
+    node = node_document(name, _POOL)
+    if name == BAD:
+        node["metadata"]["annotations"] = {f"{FAULT}validation": "fail"}
+    return node
 
 
 def _workload(node: str) -> Json:

@@ -21,17 +21,20 @@ spec:
   daemonSets: [{namespace: agents, name: storage}]
   csiDrivers: [disks.example.com]
 ---
-# A Ready pod is not enough here either: the node must advertise a GPU.
+# A Ready pod is not enough here either: the node must have GPUs, and all must be healthy.
+# This rule keeps watching, so its gate closes again while the driver is upgraded or broken.
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata: {name: gpu-driver}
 spec:
   nodeSelector: {matchLabels: {pool: gpu}}
   taint: {key: readiness.k8s.io/gpu-driver, effect: NoSchedule}
-  enforcementMode: bootstrap-only
+  enforcementMode: continuous
   dependsOn: [cni]
   daemonSets: [{namespace: agents, name: gpu-driver}]
-  allocatable: {example.com/gpu: "1"}
+  allocatable: {example.com/gpu: All}
+  gracePeriodSeconds: 0
+  maxDisrupted: 25%
 ---
 # "*" runs last, also after gates that are added later. A node that fails the test stays held.
 apiVersion: readiness.node.x-k8s.io/v1alpha1
@@ -43,3 +46,6 @@ spec:
   enforcementMode: bootstrap-only
   dependsOn: ["*"]
   test: {namespace: node-tests, podTemplate: validation}
+  deadlineSeconds: 3600
+  # A node that an earlier gate took out of service must pass again before it returns.
+  recheckAfter: [Recovery]

@@ -5,7 +5,10 @@ metadata: {name: node-health}
 spec:
   nodeSelector:
     matchLabels: {kubernetes.io/os: linux}
-    matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}]
+    matchExpressions:
+      - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
+      # Name your system pool here, so that DNS always has somewhere to run.
+      - {key: pool, operator: NotIn, values: [system]}
   taint: {key: readiness.k8s.io/node-health, effect: NoSchedule}
   enforcementMode: continuous
   # These are True when something is wrong, and absent until the detector first reports.

@@ -87,14 +87,16 @@ spec:
   taint:
     key: readiness.k8s.io/gpu-driver
     effect: NoSchedule
-  enforcementMode: bootstrap-only
+  enforcementMode: continuous
   dependsOn:
   - cni
   daemonSets:
   - namespace: agents
     name: gpu-driver
   allocatable:
-    example.com/gpu: "1"
+    example.com/gpu: All
+  gracePeriodSeconds: 0
+  maxDisrupted: 25%
 ---
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
@@ -113,6 +115,9 @@ spec:
   test:
     namespace: node-tests
     podTemplate: validation
+  deadlineSeconds: 3600
+  recheckAfter:
+  - Recovery
 ---
 apiVersion: apps/v1
 kind: DaemonSet
