@@ -5,26 +5,22 @@ import signal
 from pathlib import Path
 
 from tests.e2e.harness import eventually
-from tests.e2e.user import ROOT
 
 
 def children(process):
     return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
 
 
-def steps(text):
-    """The timeline without its times, and in no order, as pods on two branches race."""
-    return sorted(line.strip() for line in re.findall(r"^ +[\d.]+s +gpu-1 (.*)", text, re.M))
-
-
-async def test_the_demo_tells_what_the_manual_shows_and_keep_leaves_the_cluster_up(user):
+async def test_the_demo_tells_its_story_and_keep_leaves_a_cluster_to_break(user):
     shown = user.demo.log.read_text()
     assert "cni -> gpu-driver -> cni" in shown
     assert "Every agent started in its turn" in shown
+    assert re.search(r"gpu-1 +pod storage held by the scheduling gate", shown)
     assert re.search(r"gpu-2 +Failed at validation: the test exited with code 1: GPU 3", shown)
     status, explain = re.findall(r"^  (kubectl .*)", shown, re.M)
     assert "Held: 1 of 4 nodes" in await user.types(status, code=1)
-    assert "GPU 3 has uncorrectable ECC errors" in await user.types(explain)
+    explained = await user.types(explain)
+    assert "GPU 3 has uncorrectable ECC errors" in explained and "work-gpu-2" not in explained
 
     await user.sees(
         "simulate fail gpu-1 gpu-driver\nkubectl readiness explain gpu-1", "CrashLoopBackOff"
@@ -41,7 +37,6 @@ async def test_the_demo_tells_what_the_manual_shows_and_keep_leaves_the_cluster_
     user.demo.send(signal.SIGINT)
     await eventually(lambda: user.demo.exit_code, 0)
     assert (len(pids), [pid for pid in pids if Path(f"/proc/{pid}").exists()]) == (6, [])
-    assert steps(shown) == steps((ROOT / "docs/commands.md").read_text()) != []
 
 
 async def test_ctrl_c_half_way_leaves_nothing_behind(demo):

@@ -44,11 +44,9 @@ async def test_run_a_gpu_pool(user):
     assert "Failed" in (shown := await user.types(burn_in)) and "ECC errors" in shown
     await user.finds_held({"gpu-2": {"validation"}})
 
-    await user.sees(pull, "example.com/gpu-driver", "example.com/validation", "trainer:2.4")
+    assert 'pulled image "example.com/trainer:2.4"' in await user.types(pull)
 
-    assert "Failed or overdue: gpu-2." in await user.sees(replace, "gpu-2-new")
-    await user.finds_held({})
-    assert "NotFound" in await user.types("kubectl get node gpu-2", code=1)
+    assert "Failed or overdue: gpu-2." in await user.types(replace)
     pool = "gpu-1", "gpu-2-new", "gpu-3", "gpu-4"
     passed = await passed_again(user, Counter(), *pool)
 

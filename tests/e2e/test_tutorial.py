@@ -11,7 +11,6 @@ async def test_order_an_existing_cluster(user):
         return {p["metadata"]["uid"] for p in pods if p["spec"].get("nodeName") == "worker-1"}
 
     check, suggest, look, apply, add, timeline, undo = blocks("tutorial.md")
-    await user.types("kubectl wait pods --all -n kube-system --for=condition=Ready")
     running = await agents()
 
     assert "FAIL " not in await user.types(check, code=1)

@@ -55,7 +55,9 @@ def kept_off(evaluated: EvaluatedNode, unbound: Iterable[PodDocument]) -> Iterat
         if listed.key in seen.pods
         and any(pod.started and not pod.ready for pod in seen.pods[listed.key].on(node.name))
     }
-    pods = [pod for pod in unbound if not pod.daemon_set]
+    # A Failed node waits for no pod, and one that tolerated its gate would run on a bad machine.
+    is_waiting = any(each.state is State.ACTIVE for each in turns)
+    pods = [pod for pod in unbound if is_waiting and not pod.daemon_set]
     unlisted = [each for key, each in seen.daemon_sets.items() if key not in graph.listed_by]
     near = {*unready_in, "kube-system"} if unready_in else set()
     is_stuck = unready_in or any(each.overdue for each in turns)

@@ -38,6 +38,9 @@ async def add_other_pools(plane: ControlPlane, kubelets: Kubelets) -> None:
     await kubelets.register(node_document("system-1", {"pool": "system"}))
     await plane.kubectl("apply", "-f", _HERE / "workers.yaml")
     await kubelets.register(node_document("worker-1", {"pool": "workers"}))
+    # `suggest` leaves out an agent that is not up on a working node.
+    await plane.kubectl("wait", "csinode/worker-1", "--for=create")
+    await plane.kubectl("rollout", "status", "-f", _HERE / "workers.yaml", "--timeout=60s")
 
 
 def install_simulate(plane: ControlPlane) -> Path:

@@ -23,4 +23,7 @@ spec:
     spec:
       nodeSelector: {pool: workers}
       tolerations: [{operator: Exists}]
-      containers: [{name: agent, image: example.com/aws-ebs-csi-driver}]
+      containers:
+        - {name: agent, image: example.com/aws-ebs-csi-driver}
+        - {name: registrar, image: example.com/csi-node-driver-registrar}
+      volumes: [{name: socket, hostPath: {path: /var/lib/kubelet/plugins/ebs.csi.aws.com/}}]
