@@ -329,6 +329,7 @@ spec:
                 observedGeneration: {type: integer, format: int64, description: The generation that this status describes.}
                 depth: {type: integer, description: "0 without dependencies, else one more than the deepest."}
                 outlook: {type: string, description: "What is about to happen, in words."}
+                manageDaemonSets: {type: boolean, description: Present and false if the chart forbids changes to DaemonSets.}
                 activeSelector: {type: string, description: Selects the nodes on which it is this rule's turn.}
                 effective:
                   description: The values in force for the fields whose defaults depend on other fields.

@@ -14,7 +14,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, patch]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -26,10 +26,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [apps]
-    resources: [controllerrevisions]
-    verbs: [list, delete]
+    verbs: [list, watch]
   - apiGroups: [readiness.node.x-k8s.io]
     resources: [nodereadinessrules]
     verbs: [get, list, watch, patch]
@@ -42,7 +39,10 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies]
     resourceNames: [{{ $name }}]
-    verbs: [list, watch, patch]
+    verbs: [list, watch{{ if .Values.backstop.enabled }}, patch{{ end }}]
+  {{- if .Values.manageDaemonSets }}
+  {{- include "readiness.daemonSetRights" . | nindent 2 }}
+  {{- end }}
   {{- if .Values.replacement.enabled }}
   - apiGroups: [""]
     resources: [nodes]
