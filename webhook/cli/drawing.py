@@ -13,7 +13,8 @@ def table(entries: list[Entry]) -> RenderableType:
     if not entries:
         return text("There are no rules.")
     grid = columns("DEPTH", "RULE", "AFTER", "WAITS FOR", "NODES")
-    *_, waits_for, nodes = grid.columns
+    _, rule, _, waits_for, nodes = grid.columns
+    rule.width = min(30, max(len(each) for e in entries for each in (e.name, *e.timing)))
     nodes.max_width = 24
     waits_for.no_wrap = all(
         len(each) <= 30 for entry in entries for each in entry.daemon_sets + entry.waits_for

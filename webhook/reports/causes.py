@@ -125,7 +125,9 @@ def _of_a_test(evaluated: EvaluatedNode, verdict: Verdict) -> Iterator[Cause]:
         yield Cause(str(failure), f"Mend the node, then: {recheck}", f"the test {ending}")
         if rule.test.run(key, seen)[0]:
             namespace, _, job = key.partition("/")
-            yield Cause(f"for its log: kubectl -n {namespace} logs job/{job}")
+            yield Cause(
+                "the test's log is kept for a day", f"kubectl -n {namespace} logs job/{job}"
+            )
     elif verdict.reason is Reason.UNMET and reading:
         if reading.no_room and (work := known.work.get(node.name)):
             yield Cause(

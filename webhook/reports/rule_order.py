@@ -24,9 +24,8 @@ class Entry(Wire, frozen=True, omit_defaults=False):
 
     @property
     def timing(self) -> list[str]:
-        recheck = " and ".join(self.recheck_after).lower()
-        grace = f"grace {duration(self.grace_period_seconds)}"
-        return [grace, f"recheck on {recheck}" if recheck else "no recheck"]
+        recheck = ", ".join(self.recheck_after).lower() or "never"
+        return [f"grace: {duration(self.grace_period_seconds)}", f"recheck: {recheck}"]
 
 
 def by_depth(graph: Graph) -> list[Rule]:
