@@ -1,35 +1,29 @@
-"""The rules as a table, as Mermaid and as DOT."""
+"""The rules as text, as Mermaid and as DOT."""
 
 import re
 
-from rich.console import Group, RenderableType
+from rich.text import Text
 
-from webhook.cli.terminal import columns, text
+from webhook.cli.terminal import text
 from webhook.messages.wording import printable
 from webhook.reports.rule_order import Entry
 
 
-def table(entries: list[Entry]) -> RenderableType:
-    if not entries:
-        return text("There are no rules.")
-    grid = columns("DEPTH", "RULE", "AFTER", "WAITS FOR", "NODES")
-    _, rule, _, waits_for, nodes = grid.columns
-    rule.width = min(30, max(len(each) for e in entries for each in (e.name, *e.timing)))
-    nodes.max_width = 24
-    waits_for.no_wrap = all(
-        len(each) <= 30 for entry in entries for each in entry.daemon_sets + entry.waits_for
-    )
+def blocks(entries: list[Entry]) -> list[Text]:
+    """Not a table, in whose columns real agents' names and selectors do not fit."""
+    lines = [] if entries else [text("There are no rules.")]
     for entry in entries:
-        notes = f" ({', '.join(entry.notes)})" if entry.notes else ""
+        notes = ", ".join([f"depth {entry.depth}", *entry.notes])
         after = [*entry.after, *(f"{name} (missing)" for name in entry.missing)]
-        grid.add_row(
-            str(entry.depth),
-            Group(text((entry.name, "bold"), notes), *(text((e, "dim")) for e in entry.timing)),
-            text(", ".join(after) or "-"),
-            Group(*map(text, entry.daemon_sets + entry.waits_for or ["-"])),
-            text(entry.selector or "all"),
-        )
-    return grid
+        facts = [
+            f"nodes: {entry.selector or 'all'}",
+            *([f"after: {', '.join(after)}"] if after else []),
+            *(f"agent: {each}" for each in entry.daemon_sets),
+            *(f"needs: {each}" for each in entry.waits_for),
+            ", ".join(entry.timing),
+        ]
+        lines += text((entry.name, "bold"), f" ({notes})"), *(text("  ", each) for each in facts)
+    return lines
 
 
 def _boxes_and_arrows(entries: list[Entry]) -> tuple[dict[str, list[str]], list[tuple[str, str]]]:

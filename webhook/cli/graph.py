@@ -28,7 +28,7 @@ def graph(paths: tuple[str, ...], output: str, kubeconfig: str | None, context: 
     if output == "json":
         print_json({"rules": entries})
     elif output == "text":
-        console().print(drawing.table(entries))
+        console().print(*drawing.blocks(entries), sep="\n", soft_wrap=True)
     else:
         click.echo(drawing.mermaid(entries) if output == "mermaid" else drawing.dot(entries))
     if refused:
