@@ -1,5 +1,7 @@
 """Minimal valid objects. A test changes only what it is about."""
 
+from io import BytesIO
+
 import msgspec
 from msgspec.structs import replace
 
@@ -12,16 +14,23 @@ from webhook.objects.daemonset import DaemonSet
 from webhook.objects.node import Node
 from webhook.objects.pod import DaemonSetPods, Pod, by_daemon_set
 from webhook.objects.wire import timestamp
+from webhook.offline import kubectl_yaml
 from webhook.rules.graph import Graph
 from webhook.rules.listings import resolved
-from webhook.rules.rule import Rule
+from webhook.rules.rule import SIGNAL_FIELDS, Rule, Spec
 from webhook.sandbox.kubelets import node_document
 from webhook.signals.signal import Observations
 
+SPEC_FIELDS = SIGNAL_FIELDS.union(Spec.__struct_encode_fields__)
 NOW = 1_800_000_000
 POOL = {"pool": "gpu"}
 READY = {names.READY_LABEL: "true"}
 WILDCARD = {"operator": "Exists"}
+
+
+def as_yaml(*documents):
+    kubectl_yaml.write(documents, out := BytesIO())
+    return out.getvalue().decode()
 
 
 def gate(name, effect="NoSchedule"):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.builders import SPEC_FIELDS
 from webhook import MANIFESTS, metrics
 from webhook.cli.main import main
-from webhook.rules.rule import SPEC_FIELDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

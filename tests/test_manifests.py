@@ -3,11 +3,11 @@ import json
 import pytest
 import yaml
 
+from tests.builders import SPEC_FIELDS
 from tests.chart import CHART, INSTALL, install_yaml, template
 from tests.rights import PAGE, documented, granted
 from webhook.objects.names import APP
 from webhook.rules.policy import PolicySpec
-from webhook.rules.rule import SPEC_FIELDS
 
 
 async def rendered(*settings):

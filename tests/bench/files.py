@@ -6,8 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.bench import fleet, rig
-from tests.builders import daemon_set_doc, pod_doc, rule_doc
-from webhook.offline import kubectl_yaml
+from tests.builders import as_yaml, daemon_set_doc, pod_doc, rule_doc
 
 
 def in_pool(n, **spec):
@@ -121,7 +120,7 @@ def large(rules):
     """Pods, 63 MiB of them for 1,000 rules."""
     yield from map(in_pool, range(rules))
     owner = {"metadata": {"name": "agent", "uid": "uid"}}
-    size = len(kubectl_yaml.dump([fleet.agent_pod(owner, "node-00000")]))
+    size = len(as_yaml(fleet.agent_pod(owner, "node-00000")))
     yield from (fleet.agent_pod(owner, name) for name in fleet.names(rules * 65_700 // size))
 
 
@@ -173,7 +172,7 @@ async def rows(options):
             files = [Path(folder, f"{shape.__name__}-{rules}.yaml") for rules in sizes]
             for file, rules in zip(files, sizes, strict=True):
                 with file.open("w") as out:
-                    out.writelines(kubectl_yaml.dump([each]) for each in shape(rules))
+                    out.writelines(as_yaml(each) for each in shape(rules))
             for command in ("check", "render"):
                 code = {one_cycle: 1, too_many: 2}.get(shape, 0)
                 (full, peak), (usual, _) = (usage(command, file, code) for file in files)

@@ -7,8 +7,8 @@ from contextlib import aclosing, asynccontextmanager
 from statistics import median
 
 from tests.bench import fleet, latency, rig
-from tests.builders import burn_in_doc, gate, taint, template_doc
-from tests.e2e.harness import ALLOW_TESTS, LEASE, as_yaml
+from tests.builders import as_yaml, burn_in_doc, gate, taint, template_doc
+from tests.e2e.harness import ALLOW_TESTS, LEASE
 from tests.scrape import total
 from webhook.cluster import paths
 from webhook.cluster.jobs import OURS

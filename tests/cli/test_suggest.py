@@ -245,6 +245,12 @@ def test_a_label_that_gpu_nodes_are_born_with_is_preferred(suggest, stack, label
     assert "may have taken work" not in found.prose
 
 
+def test_one_dead_plugin_does_not_hide_the_pools_label(suggest):
+    found = suggest(*OPERATOR, gpu_worker("a", {GPU: "8"}), gpu_worker("b", {GPU: "0"}), CPU)
+    assert found.selects("gpu", {NODEPOOL: "gpu"})
+    assert "working node b lacks it" in found.prose
+
+
 def test_a_pool_that_also_has_nodes_without_gpus_is_not_selected(suggest):
     found = suggest(*OPERATOR, gpu_worker("a", {GPU: "8"}, pool="cpu"), CPU)
     assert not found.selects("gpu", {NODEPOOL: "cpu"})

@@ -6,7 +6,7 @@ import sys
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from tests.builders import node_doc, rule_doc
+from tests.builders import as_yaml, node_doc, rule_doc
 from tests.e2e.outstanding import lagging_replicas, newest_versions, outstanding
 from tests.scrape import total
 from webhook.cluster import paths, snapshot
@@ -15,7 +15,6 @@ from webhook.cluster.errors import ApiError
 from webhook.cluster.nodes import read_node
 from webhook.objects import names
 from webhook.objects.taints import is_ours
-from webhook.offline import kubectl_yaml
 from webhook.sandbox.binaries import locate
 from webhook.sandbox.controlplane import CONTROLLERS, control_plane
 from webhook.sandbox.kubelets import kubelets
@@ -39,10 +38,6 @@ async def eventually(get, expected=True, seconds=45):
             assert found == expected, f"still {found!r}, and not {expected!r}"
             return
         await asyncio.sleep(0.05)
-
-
-def as_yaml(*documents):
-    return kubectl_yaml.dump(documents)
 
 
 def tracebacks(log):

@@ -7,8 +7,16 @@ import signal
 import sys
 from pathlib import Path
 
-from tests.builders import WILDCARD, bootstrap_doc, daemon_set_doc, policy_doc, rule_doc, toleration
-from tests.e2e.harness import as_yaml, cluster_on, eventually
+from tests.builders import (
+    WILDCARD,
+    as_yaml,
+    bootstrap_doc,
+    daemon_set_doc,
+    policy_doc,
+    rule_doc,
+    toleration,
+)
+from tests.e2e.harness import cluster_on, eventually
 from webhook import MANIFESTS
 from webhook.cluster import paths, snapshot
 from webhook.cluster.errors import ApiError

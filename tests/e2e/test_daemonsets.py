@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.builders import daemon_set_doc, rule_doc, toleration
+from tests.builders import as_yaml, daemon_set_doc, rule_doc, toleration
 from tests.e2e.agents import strategy
-from tests.e2e.harness import as_yaml, eventually
+from tests.e2e.harness import eventually
 from webhook.cluster import paths
 from webhook.objects import names
 

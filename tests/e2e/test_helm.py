@@ -3,11 +3,11 @@
 import asyncio
 import shutil
 
-from tests.builders import WILDCARD, daemon_set_doc, rule_doc
+from tests.builders import WILDCARD, as_yaml, daemon_set_doc, rule_doc
 from tests.chart import CHART
 from tests.e2e.agents import strategy
 from tests.e2e.backstop import holds_unseen_nodes, until_armed
-from tests.e2e.harness import as_yaml, cluster_on, eventually
+from tests.e2e.harness import cluster_on, eventually
 from tests.e2e.helm import helm, run_hook
 from webhook import MANIFESTS
 from webhook.cluster import paths

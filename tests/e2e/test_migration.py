@@ -2,8 +2,8 @@
 
 import json
 
-from tests.builders import bootstrap_doc, node_doc, rule_doc, taint
-from tests.e2e.harness import as_yaml, cluster_on, eventually
+from tests.builders import as_yaml, bootstrap_doc, node_doc, rule_doc, taint
+from tests.e2e.harness import cluster_on, eventually
 from webhook.cluster import paths
 from webhook.objects import names
 from webhook.sandbox.kubelets import Kubelets

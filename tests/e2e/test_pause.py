@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 import yaml
 
-from tests.builders import policy_doc
+from tests.builders import as_yaml, policy_doc
 from tests.chart import CHART
 from tests.e2e.agents import (
     STRATEGIES,
@@ -18,7 +18,7 @@ from tests.e2e.agents import (
     strategy,
     uids,
 )
-from tests.e2e.harness import as_yaml, eventually
+from tests.e2e.harness import eventually
 from tests.e2e.helm import helm
 from tests.e2e.proxy import failure
 from webhook import MANIFESTS

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from aiohttp import web_response
 
-from tests.builders import POOL, daemon_set_doc, rule_doc, toleration
+from tests.builders import POOL, as_yaml, daemon_set_doc, rule_doc, toleration
 from tests.e2e.agents import agent_doc, listing_doc, message, rolled_out, running, strategy, uids
-from tests.e2e.harness import as_yaml, cluster_on, eventually
+from tests.e2e.harness import cluster_on, eventually
 from tests.e2e.other_webhook import another_webhook
 from tests.e2e.proxy import FaultProxy, failure
 from webhook.cluster import paths

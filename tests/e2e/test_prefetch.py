@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from tests.builders import burn_in_doc, rule_doc, template_doc
+from tests.builders import as_yaml, burn_in_doc, rule_doc, template_doc
 from tests.chart import template
-from tests.e2e.harness import as_yaml, eventually
+from tests.e2e.harness import eventually
 from webhook.objects import names
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.builders import rule_doc
-from tests.e2e.harness import as_yaml, eventually
+from tests.builders import as_yaml, rule_doc
+from tests.e2e.harness import eventually
 from webhook.cluster import paths
 from webhook.cluster.client import MERGE, STRATEGIC, connect
 from webhook.cluster.errors import ApiError

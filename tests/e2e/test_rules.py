@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from tests.builders import bootstrap_doc, daemon_set_doc, rule_doc, taint
+from tests.builders import as_yaml, bootstrap_doc, daemon_set_doc, rule_doc, taint
 from tests.e2e.agents import templates_are_written
-from tests.e2e.harness import as_yaml, eventually, short_gates
+from tests.e2e.harness import eventually, short_gates
 from tests.scrape import total
 from webhook.cluster import paths
 from webhook.cluster.errors import ApiError

@@ -3,8 +3,8 @@
 import sys
 
 from tests import real_agents
-from tests.builders import WILDCARD, rule_doc
-from tests.e2e.harness import as_yaml, eventually, short_gates
+from tests.builders import WILDCARD, as_yaml, rule_doc
+from tests.e2e.harness import eventually, short_gates
 from webhook.cluster import paths
 
 EVERYWHERE = {"network", "node-features", "ebs-csi"}

@@ -11,8 +11,8 @@ import pytest
 from msgspec import Raw
 
 import webhook
-from tests.builders import POOL, WILDCARD, bootstrap_doc, daemon_set_doc, rule_doc, taint
-from tests.e2e.harness import as_yaml, eventually, short_gates
+from tests.builders import POOL, WILDCARD, as_yaml, bootstrap_doc, daemon_set_doc, rule_doc, taint
+from tests.e2e.harness import eventually, short_gates
 from webhook.admission.nodes import admit_node
 from webhook.admission.review import Request
 from webhook.cluster import paths

@@ -3,7 +3,9 @@ from msgspec.structs import replace
 
 from tests.builders import (
     POOL,
+    READY,
     admit,
+    daemon_set,
     gate,
     graph,
     node,
@@ -14,9 +16,11 @@ from tests.builders import (
     rule_doc,
     stored,
     taint,
+    verdicts_of,
 )
 from webhook.gates import plan
 from webhook.gates.patch import merge_patch
+from webhook.gates.subject import no_room
 from webhook.objects import names
 from webhook.objects.record import Record
 from webhook.objects.states import Hold, HoldCause
@@ -177,3 +181,21 @@ def test_a_thousand_rules_with_the_longest_names_fit_in_a_nodes_annotations():
             subject = reconcile(rules, reporting(subject, **said))
             assert (len(subject.taints), size(subject) < 230 * 1024) == (held, True)
             assert reconcile(rules, subject) == subject
+
+
+def test_a_node_that_awaits_its_labels_is_not_ready_yet():
+    rules, late = graph(rule("a")), {"key": "karpenter.sh/unregistered", "effect": "NoSchedule"}
+    assert READY.keys() <= reconcile(rules, node(a="True")).labels.keys()
+    assert READY.keys().isdisjoint(reconcile(rules, node(a="True", taints=[late])).labels)
+
+
+def test_an_agent_that_waits_for_the_ready_label_is_not_waited_for():
+    ready = reconcile(graph(rule("a")), node(a="True"))
+    assert not daemon_set("x", nodeSelector=READY).targets(ready)
+
+
+def test_a_copy_that_admission_missed_needs_no_budget():
+    rules = graph(rule("a", effect="NoExecute", maxDisrupted=0))
+    copy = replace(node("copy"), record=reconcile(rules, node(age=9, a="True")).record)
+    (verdict,) = verdicts_of(rules, copy, has_room=no_room).values()
+    assert verdict.tainted and verdict.hold.joining

@@ -2,8 +2,7 @@
 
 from contextlib import asynccontextmanager
 
-from tests.builders import gate
-from tests.e2e.harness import as_yaml
+from tests.builders import as_yaml, gate
 from tests.nodes import backstop
 from tests.nodes.cluster import UNREACHABLE, eventually, is_ready
 from webhook.cluster import paths

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.builders import rule_doc
+from tests.builders import as_yaml, rule_doc
 from webhook.cli.main import main
 from webhook.offline import files, kubectl_yaml
 from webhook.rules.validation import MAX_RULES
@@ -82,7 +82,7 @@ def test_each_document_has_its_first_line():
 
 def test_the_deepest_value_allowed_is_read_and_written():
     ((_, value),) = kubectl_yaml.Reader().documents("{a: " * 200 + "1" + "}" * 200)
-    assert list(kubectl_yaml.Reader().documents(kubectl_yaml.dump([value]))) == [(2, value)]
+    assert list(kubectl_yaml.Reader().documents(as_yaml(value))) == [(2, value)]
 
 
 @pytest.mark.parametrize("escaped", [True, False])
@@ -164,9 +164,9 @@ values = st.recursive(
 
 @given(values)
 def test_every_value_comes_out_as_it_went_in(value):
-    assert [
-        content for _, content in kubectl_yaml.Reader().documents(kubectl_yaml.dump([[value]]))
-    ] == [[value]]
+    assert [content for _, content in kubectl_yaml.Reader().documents(as_yaml([value]))] == [
+        [value]
+    ]
 
 
 @given(st.sampled_from(["spec", "metadata", *RULES[0]["spec"], "priority", "daemonSets"]), values)

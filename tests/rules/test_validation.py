@@ -47,6 +47,14 @@ def expression(**fields):
             "spec.allocatable",
             "devices: [{driver: gpu.nvidia.com}]",
         ),
+        (
+            {
+                **ONCE,
+                "nodeLabels": {"matchExpressions": [{"key": "a", "operator": "DoesNotExist"}]},
+            },
+            "spec.nodeLabels",
+            "pass for good",
+        ),
         ({"allocatable": {"cpu": "All"}}, "spec.allocatable", "Give a quantity"),
         ({"allocatable": {"a.io/gpu": "all"}}, "spec.allocatable", "or All"),
         ({"devices": [{"driver": "nvidia.com/gpu"}]}, "spec.devices", "resourceslices"),

@@ -40,7 +40,8 @@ def cleanup(
     """Stop the server, and release every node and pod."""
     target = announced_target(kubeconfig, context)
     if daemonsets_only:
-        preview = ["This will:", *_on_agents(on_target(target, find_traces_on_agents))]
+        lead = "This lets agents start before their turn. It will:"
+        preview = [lead, *_on_agents(on_target(target, find_traces_on_agents))]
     else:
         preview = _preview(on_target(target, find_traces), namespace)
     obtain_consent(preview, yes, dry_run)

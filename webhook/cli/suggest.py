@@ -7,7 +7,6 @@ from webhook.cli.options import Failure, cluster_options, default_namespace_opti
 from webhook.cli.remote import on_cluster
 from webhook.cluster import paths, snapshot
 from webhook.cluster.client import Client
-from webhook.cluster.errors import ApiError
 from webhook.cluster.node_objects import read_node_objects
 from webhook.fleet.snapshot import Snapshot
 from webhook.objects.pod import by_daemon_set, decode_pod
@@ -38,19 +37,14 @@ def suggest(
         pods = by_daemon_set({each.daemon_set for each in read.agents_pods}, read.agents_pods)
         graph = Graph(read.rules, time.time())
         known = Snapshot(graph, read.nodes, read.daemon_sets, pods, read.node_objects)
-        found = Suggestion(known, read.nodes_of_pods, time.time())
+        found = Suggestion(known, read.nodes_of_pods)
     else:
         found = on_cluster(kubeconfig, context, _from_cluster)
     click.echo("\n".join(suggestion_text.lines(found)).encode())
 
 
 async def _from_cluster(client: Client) -> Suggestion:
-    try:
-        graph = await snapshot.read_graph(client)
-    except ApiError as error:
-        if not error.gone:
-            raise
-        graph = Graph([], time.time())  # We are not installed yet.
+    graph = await snapshot.read_graph_if_installed(client)
     daemon_sets = await snapshot.read_daemon_sets(client)
     agents = {key for key, each in daemon_sets.items() if recognise(each)}
     known = Snapshot(
@@ -63,4 +57,4 @@ async def _from_cluster(client: Client) -> Suggestion:
     pods = client.items(
         paths.within(paths.PODS, "kube-system"), {"labelSelector": str(ESSENTIAL_PODS)}
     )
-    return Suggestion(known, [decode_pod(raw).node async for raw in pods], client.clock.now())
+    return Suggestion(known, [decode_pod(raw).node async for raw in pods])

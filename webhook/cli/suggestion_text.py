@@ -53,7 +53,7 @@ def _operators(suggestion: Suggestion) -> Iterator[str]:
         yield "#"
         yield from _comment(
             f"The rules are commented out, because they would keep {', '.join(keys)} off new "
-            "nodes, and we add no tolerations to what an operator owns. "
+            "nodes, and we may not add tolerations to them. "
             f"Add these to {where}, keep the ones that it has, and run suggest again:"
         )
         for key, _, effect in (gate.rpartition(":") for gate in sorted(gates)):

@@ -10,11 +10,10 @@ from webhook.cli.terminal import console, text
 from webhook.cluster import snapshot
 from webhook.cluster.client import Client
 from webhook.messages.wording import counted, duration, listing, quoted
+from webhook.objects import names
 from webhook.objects.node import Node
 from webhook.objects.selectors import Selector
 from webhook.operations.waivers import Waiver
-
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 @click.command(epilog="Example: kubectl readiness waive gpu-driver --node gpu-17 --for 2h")
@@ -74,6 +73,6 @@ def waive(
 
 def _selector_for(node: Node) -> Selector:
     """A rule selects by label, and this is the one label that every node has to itself."""
-    if _HOSTNAME not in node.labels:
-        raise Failure(f"node {quoted(node.name)} has no label {_HOSTNAME}. Use --selector.")
-    return Selector({_HOSTNAME: node.labels[_HOSTNAME]})
+    if names.HOSTNAME not in node.labels:
+        raise Failure(f"node {quoted(node.name)} has no label {names.HOSTNAME}. Use --selector.")
+    return Selector({names.HOSTNAME: node.labels[names.HOSTNAME]})

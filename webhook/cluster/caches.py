@@ -46,6 +46,7 @@ class Caches:
         self.jobs = JobCache(client)
         self.obstacles: dict[str, str] = {}
         """The leader fills this in. See `Snapshot.obstacles`."""
+        self.obstacle_listeners: list[Callable[[], None]] = []
         self.graph_listeners: list[Callable[[], None]] = []
         self.verdict_listeners: list[Callable[[], None]] = []
         """Called when a change to a DaemonSet or its pods can alter the verdict on any node."""
@@ -116,6 +117,13 @@ class Caches:
 
     def observe(self) -> Observations:
         return self.snapshot.observe(self.now())
+
+    def report_obstacle(self, key: str, obstacle: str) -> bool:
+        """Returns whether it is news."""
+        before, self.obstacles[key] = self.obstacles.get(key), obstacle
+        for listener in self.obstacle_listeners if obstacle != before else ():
+            listener()
+        return obstacle != before
 
     def _tolerations_changed(self) -> None:
         old, self._snapshot = self._snapshot, None

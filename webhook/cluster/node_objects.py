@@ -32,7 +32,7 @@ class NodeObjectCache:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._wanted: dict[str, NodeObjects] = {}
-        self._collections = WatchGroup(self._watch, lambda path, watch: None)
+        self._collections = WatchGroup(self._watch)
         self.by_path: dict[str, ByNode | None] = {}
         """Half a list would look like an outage, so a collection is here only once it is whole."""
         self.node_listeners: list[Callable[[str], None]] = []

@@ -18,7 +18,7 @@ from webhook.objects.pod import DaemonSetPods, Pod, by_daemon_set
 class PodCache:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._namespaces = WatchGroup(self._watch, lambda namespace, watch: self._publish())
+        self._namespaces = WatchGroup(self._watch)
         self._wanted: set[str] = set()
         self._borrowed: set[str] = set()
         self.pods: dict[str, DaemonSetPods] = {}
@@ -62,6 +62,7 @@ class PodCache:
         path = paths.within(paths.PODS, namespace)
         watch = Watch(self._client, path, Pod.decode, keep=lambda pod: bool(pod.daemon_set))
         watch.listeners.append(self._pod_changed)
+        watch.on_answer = self._publish
         return watch
 
     def _publish(self) -> None:

@@ -33,6 +33,15 @@ async def read_graph(client: Client) -> Graph:
     return Graph(rules, client.clock.now(), manages_daemon_sets=reported_as_managed(rules))
 
 
+async def read_graph_if_installed(client: Client) -> Graph:
+    try:
+        return await read_graph(client)
+    except ApiError as error:
+        if not error.gone:
+            raise
+        return Graph([], client.clock.now())
+
+
 async def read_nodes(client: Client, selector: Selector | None = None) -> dict[str, Node]:
     found = client.items(paths.NODES, {"labelSelector": str(selector)} if selector else None)
     return {(node := Node.decode(raw)).name: node async for raw in found}

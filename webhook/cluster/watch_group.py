@@ -7,11 +7,9 @@ from webhook.cluster.watch import Keyed, Watch
 
 
 class WatchGroup[T: Keyed]:
-    def __init__(
-        self, make: Callable[[str], Watch[T]], on_filled: Callable[[str, Watch[T]], None]
-    ) -> None:
-        self._make, self._on_filled = make, on_filled
-        self._fillings: dict[str, asyncio.Task[None]] = {}
+    def __init__(self, make: Callable[[str], Watch[T]]) -> None:
+        self._make = make
+        self._fillings: dict[str, asyncio.Task[bool]] = {}
         self.watches: dict[str, Watch[T]] = {}
 
     def follow(self, wanted: Collection[str]) -> None:
@@ -21,13 +19,9 @@ class WatchGroup[T: Keyed]:
         for name in set(wanted) - self.watches.keys():
             watch = self.watches[name] = self._make(name)
             watch.start()
-            self._fillings[name] = asyncio.create_task(self._fill(name, watch))
+            self._fillings[name] = asyncio.create_task(watch.filled.wait())
 
     async def filled(self) -> None:
         """A watch that is dropped meanwhile counts as filled."""
         if self._fillings:
             await asyncio.wait(self._fillings.values())
-
-    async def _fill(self, name: str, watch: Watch[T]) -> None:
-        await watch.filled.wait()
-        self._on_filled(name, watch)

@@ -9,7 +9,7 @@ from webhook.gates.size_limit import fitted
 from webhook.gates.verdict import Reason, State, Verdicts
 from webhook.objects import names
 from webhook.objects.node import Node
-from webhook.objects.record import NO_RECORD, Trouble
+from webhook.objects.record import NO_RECORD, Record, Trouble
 from webhook.objects.states import Held, Hold, HoldCause, Owed
 from webhook.objects.taints import Gate
 from webhook.rules.graph import Graph
@@ -33,7 +33,7 @@ def reconciled(graph: Graph, node: Node, verdicts: Verdicts, now: float) -> Node
             taints.setdefault(gate, verdict.rule.taint)
     return replace(
         node,
-        labels=_labels(node, verdicts, record.cordoned),
+        labels=_labels(node, verdicts, record),
         marks=marks,
         record=record,
         taints=taints,
@@ -67,7 +67,7 @@ def cleaned(node: Node, rules: Iterable[Rule]) -> Node:
     ours = node.record.held.keys() | gates_on(node, rules)
     return replace(
         node,
-        labels=_labels(node, {}, cordoned=False),
+        labels=_labels(node, {}, NO_RECORD),
         marks={},
         record=NO_RECORD,
         taints={gate: taint for gate, taint in node.taints.items() if gate not in ours},
@@ -98,8 +98,9 @@ def admission_missed(node: Node, wanted: Node) -> bool:
 
 
 def is_ready(node: Node, verdicts: Verdicts) -> bool:
-    """It is governed and Ready, and no gate is Held or Owed."""
-    return bool(verdicts) and node.ready and not any(e.hold or e.debt for e in verdicts.values())
+    """It is governed and Ready, and no gate is Held or Owed, or may come with late labels."""
+    is_closing = node.awaits_labels or any(each.hold or each.debt for each in verdicts.values())
+    return bool(verdicts) and node.ready and not is_closing
 
 
 def gates_on(node: Node, rules: Iterable[Rule]) -> set[Gate]:
@@ -140,7 +141,7 @@ def _marks(graph: Graph, node: Node, verdicts: Verdicts) -> dict[str, str]:
     return marks
 
 
-def _labels(node: Node, verdicts: Verdicts, cordoned: bool) -> dict[str, str]:
+def _labels(node: Node, verdicts: Verdicts, record: Record) -> dict[str, str]:
     labels = {
         key: value
         for key, value in node.labels.items()
@@ -153,8 +154,9 @@ def _labels(node: Node, verdicts: Verdicts, cordoned: bool) -> dict[str, str]:
             labels[names.OVERDUE_LABEL] = "true"
         if verdict.state is State.FAILED:
             labels[names.FAILED_LABEL] = "true"
-    if is_ready(node, verdicts):
+    # A deleted rule's hold lingers with no verdict.
+    if is_ready(node, verdicts) and not record.held:
         labels[names.READY_LABEL] = "true"
-    if cordoned:
+    if record.cordoned:
         labels[names.CORDONED_LABEL] = "true"
     return labels

@@ -9,7 +9,7 @@ from webhook.objects.node import Node
 from webhook.objects.pod import PodDocument
 from webhook.objects.pod_spec import Container, PodSpec
 from webhook.objects.selectors import Selector
-from webhook.objects.taints import Taint, Toleration, is_ours, is_passing, repels, untolerated
+from webhook.objects.taints import Taint, Toleration, is_ours, repels, untolerated
 from webhook.objects.wire import Meta, Owner, Wire
 
 ON_DELETE = "OnDelete"
@@ -209,9 +209,9 @@ class DaemonSet(Wire, frozen=True):
         """Whether it would run on `node` once every gate is open and every go signal is given."""
         spec = self.pod_spec
         labels = node.labels | dict.fromkeys(spec.go_signals, "true")
-        lasting = [
-            each for each in node.taints.values() if repels(each.gate) and not is_passing(each)
-        ]
+        # An agent that waits for the ready label comes after every gate, so none may wait for it.
+        labels.pop(names.READY_LABEL, None)
+        lasting = [node.taints[gate] for gate in node.lasting_taints]
         return not spec.lacking_labels(labels, node.name) and not untolerated(
             spec.tolerations, lasting
         )

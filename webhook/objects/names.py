@@ -46,6 +46,7 @@ TEST_FAILED, OVERDUE = "TestFailed", "Overdue"
 KARPENTER_FINALIZER = "karpenter.sh/termination"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
+HOSTNAME = "kubernetes.io/hostname"
 NOT_READY = "node.kubernetes.io/not-ready"
 NOT_READY_GATE = f"{NOT_READY}:NoSchedule"
 UNREACHABLE = "node.kubernetes.io/unreachable"

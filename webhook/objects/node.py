@@ -173,6 +173,8 @@ class Node(Struct, frozen=True, gc=False):
     def unopened(self) -> bool:
         """Whether it has surely never been open for work. When in doubt, it has been."""
         record = self.record
+        if self.has_copied_record:
+            return self.registering
         if record.born is None:
             return self.registering and record == NO_RECORD
         joining = [g for g, s in record.gates.items() if isinstance(s, Held) and s.hold.joining]
@@ -196,7 +198,7 @@ class Node(Struct, frozen=True, gc=False):
     @property
     def reimaged(self) -> bool:
         """Another machine has taken over the Node, or the record is a copy of another Node's."""
-        if self.has_copied_record:
+        if self.has_copied_record and (self.registering or not self.record.inherited):
             return True
         record, known = self.record, self.record.machine.partition("/")[2]
         if known and self.machine_id and not record.inherited:

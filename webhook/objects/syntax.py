@@ -13,6 +13,7 @@ _WORD = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _PERCENTAGE = re.compile(r"(100|[1-9]?[0-9])%")
 
+NAME_ADVICE = 'Use at most 253 lower-case letters, digits, "-" and ".".'
 WORD_ADVICE = (
     'Use at most 63 letters, digits, "-", "_" and ".", with a letter or digit at each end.'
 )

@@ -118,7 +118,7 @@ class Bundle:
         content = without_nulls(document.content)
         faults = self._schemas[document.kind].violations(content)
         if not syntax.is_name(document.name.rstrip("-")):
-            advice = 'Use at most 253 lower-case letters, digits, "-" and ".".'
+            advice = syntax.NAME_ADVICE
             faults.append(Violation(("metadata", "name"), "this is not a valid name", advice))
         self._note(document.place, Outcome(tuple(each.fault.of(subject) for each in faults)))
         for fault in faults:

@@ -48,7 +48,7 @@ class Contents:
                 daemon_set = read_daemon_set(document, self._namespace)
                 for name in (daemon_set.metadata.namespace, daemon_set.metadata.name):
                     if not syntax.is_name(name):
-                        advice = 'Use lower-case letters, digits, "-" and ".".'
+                        advice = syntax.NAME_ADVICE
                         raise BadInput(f"{place}: {quoted(name)} is not a valid name. {advice}")
                 self.daemon_sets[daemon_set.key] = daemon_set
             case version, "DaemonSet" if version.startswith(("apps/", "extensions/")):

@@ -5,7 +5,6 @@ import re
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from io import BytesIO
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -198,11 +197,6 @@ def _style(text: str) -> str | None:
     if "\n" in text:
         return "|"
     return None if isinstance(scalar(text), str) and _tag(text) == _TEXT else '"'
-
-
-def dump(documents: Iterable[Any]) -> str:
-    write(documents, out := BytesIO())
-    return out.getvalue().decode()
 
 
 def write(documents: Iterable[Any], out: BinaryIO) -> None:

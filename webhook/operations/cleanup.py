@@ -9,7 +9,6 @@ from typing import NamedTuple
 from webhook.cluster import paths, snapshot
 from webhook.cluster.backstop import open_node
 from webhook.cluster.client import STRATEGIC, Client
-from webhook.cluster.errors import ApiError
 from webhook.cluster.jobs import OURS, delete_job
 from webhook.cluster.lease import live_holder
 from webhook.cluster.nodes import read_node, withdraw_request
@@ -67,13 +66,8 @@ async def find_traces_on_agents(client: Client) -> Traces:
 
 
 async def find_traces(client: Client) -> Traces:
-    rules = []
-    try:
-        rules = list((await snapshot.read_graph(client)).rules.values())
-    except ApiError as error:
-        # With the CRD gone, the records on the nodes still say what is ours.
-        if not error.gone:
-            raise
+    # With the CRD gone, the records on the nodes still say what is ours.
+    rules = list((await snapshot.read_graph_if_installed(client)).rules.values())
     nodes = (await snapshot.read_nodes(client)).values()
     marked = [
         node

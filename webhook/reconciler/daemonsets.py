@@ -67,8 +67,6 @@ class DaemonSetReconciler:
         self._carried.listeners.append(lambda old, new: self.check(new.daemon_set) if new else None)
         self._work: dict[str, _Work] = {}
         self._unsettled_since: float | None = time.monotonic()
-        self.listeners: list[Callable[[], None]] = []
-        """Called when `Caches.obstacles` changes."""
 
     def check(self, key: str) -> None:
         self._queue.add(key)
@@ -177,12 +175,8 @@ class DaemonSetReconciler:
         self._report(daemon_set.key, obstacle if stalled else "")
 
     def _report(self, key: str, obstacle: str) -> None:
-        before, self._caches.obstacles[key] = self._caches.obstacles.get(key), obstacle
-        if obstacle != before:
-            if obstacle:
-                log.warning("held up: %s", obstacle, extra={"kind": "DaemonSet", "object": key})
-            for listener in self.listeners:
-                listener()
+        if self._caches.report_obstacle(key, obstacle) and obstacle:
+            log.warning("held up: %s", obstacle, extra={"kind": "DaemonSet", "object": key})
 
     def _forget(self, key: str) -> None:
         if self._work.pop(key, None):

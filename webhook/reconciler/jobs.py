@@ -41,8 +41,6 @@ class JobReconciler:
         self._timers = Timers(self._making.add)
         self._refusals: defaultdict[str, dict[str, str]] = defaultdict(dict)
         """What the API server said, by obstacle and then by node."""
-        self.listeners: list[Callable[[], None]] = []
-        """Called when `Caches.obstacles` changes."""
 
     async def run(self) -> None:
         self.coverage_changed()
@@ -62,7 +60,9 @@ class JobReconciler:
                     f"--clusterrole={APP}-tests --serviceaccount={self._account}"
                 )
                 is_refused = namespace in self._caches.jobs.refused
-                self._report(NO_TEST_RIGHTS.key(rule), command if is_refused else "")
+                self._caches.report_obstacle(
+                    NO_TEST_RIGHTS.key(rule), command if is_refused else ""
+                )
                 self._report_refusal(JOB_REFUSED.key(rule))
         for name in self._caches.jobs.unfinished:
             self.check(name)
@@ -125,10 +125,4 @@ class JobReconciler:
         """Each message names its Job, so the status keeps to the first and does not churn."""
         if not (said := next(iter(self._refusals[key].values()), "")):
             del self._refusals[key]
-        self._report(key, said)
-
-    def _report(self, key: str, obstacle: str) -> None:
-        before, self._caches.obstacles[key] = self._caches.obstacles.get(key), obstacle
-        if obstacle != before:
-            for listener in self.listeners:
-                listener()
+        self._caches.report_obstacle(key, said)

@@ -73,11 +73,10 @@ async def reconcile(
         (caches.jobs.coverage_listeners, nodes.sweep.request),
         (caches.jobs.coverage_listeners, jobs.coverage_changed),
         (caches.jobs.coverage_listeners, rules.everything_changed),
-        (jobs.listeners, rules.everything_changed),
+        (caches.obstacle_listeners, rules.everything_changed),
         (nodes.listeners, replacements.check),
         (caches.nodes.listeners, replacements.node_changed),
         (caches.rules.listeners, replacements.rule_changed),
-        (replacements.listeners, rules.everything_changed),
     ]
     optional: list[Coroutine[None, None, None]] = []
     if caches.manages_daemon_sets:
@@ -86,11 +85,9 @@ async def reconcile(
         wiring += [
             (caches.graph_listeners, daemon_sets.graph_changed),
             (caches.graph_listeners, pods.graph_changed),
-            (caches.nodes.listeners, pods.node_changed),
             (caches.daemon_sets.listeners, daemon_sets.daemon_set_changed),
             (caches.pods.coverage_listeners, daemon_sets.coverage_changed),
             (caches.pods.toleration_listeners, daemon_sets.check),
-            (daemon_sets.listeners, rules.everything_changed),
             (nodes.listeners, pods.node_checked),
         ]
         optional += daemon_sets.run(), pods.run()

@@ -45,10 +45,6 @@ class PodReconciler:
             self._gated.stop()
             self._reminders.cancel_all()
 
-    def node_changed(self, old: Node | None, new: Node | None) -> None:
-        if old and not new:
-            self.node_checked(old.name)
-
     def node_checked(self, name: str) -> None:
         node = self._caches.nodes.items.get(name)
         for key in self._by_node.get(name, ()):

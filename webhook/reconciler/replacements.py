@@ -50,8 +50,6 @@ class ReplacementReconciler:
         self._timers = Timers(self._rules.add)
         self._passes: Counter[str] = Counter()
         """By rule, the passes that its allowance does not show yet."""
-        self.listeners: list[Callable[[], None]] = []
-        """Called when `Caches.obstacles` changes."""
 
     async def run(self) -> None:
         for rule in self._caches.rules.items.values():
@@ -118,10 +116,7 @@ class ReplacementReconciler:
         lacking, key = await nodes.lacking_to_replace(self._client), NO_REPLACE_RIGHTS.key(rule)
         # Nothing tells us when a right is granted.
         self._timers.set(rule.name, _ASK_AGAIN_SECONDS if lacking else math.inf)
-        before, self._caches.obstacles[key] = self._caches.obstacles.get(key), ", ".join(lacking)
-        if before != self._caches.obstacles[key]:
-            for listener in self.listeners:
-                listener()
+        self._caches.report_obstacle(key, ", ".join(lacking))
         return not lacking
 
     async def _store(self, rule: Rule, allowance: Allowance) -> None:

@@ -18,7 +18,6 @@ class Sweep:
     ) -> None:
         """`next_in_line` gives the nodes whose turn for a budget or an alias has come."""
         self._nodes, self._check, self._next_in_line = nodes, check, next_in_line
-        self._requested = True
         self._unchecked: set[str] = set()
         # A request in the middle of a sweep puts the nodes that were checked at the back, so
         # that frequent requests starve no node.

@@ -14,8 +14,6 @@ from webhook.objects.pod import PodDocument
 from webhook.objects.taints import Toleration, is_ours, is_passing, repels, untolerated
 from webhook.reports.causes import EvaluatedNode, causes, taint_troubles
 
-_HOSTNAME = "kubernetes.io/hostname"
-
 
 def root_causes(evaluated: EvaluatedNode, policy: backstop.Policy) -> list[Cause]:
     graph, (_, node, verdicts, seen, _) = evaluated.graph, evaluated
@@ -47,7 +45,7 @@ def kept_off(evaluated: EvaluatedNode, unbound: Iterable[PodDocument]) -> Iterat
     Keeping pods off is what the taints are for, so each needs a reason to be named.
     """
     graph, (_, node, verdicts, seen, _) = evaluated.graph, evaluated
-    turns = [each for each in verdicts.values() if each.state in (State.ACTIVE, State.FAILED)]
+    turns = [each for each in verdicts.values() if each.state is State.ACTIVE]
     unready_in = {
         listed.namespace
         for verdict in turns
@@ -55,14 +53,12 @@ def kept_off(evaluated: EvaluatedNode, unbound: Iterable[PodDocument]) -> Iterat
         if listed.key in seen.pods
         and any(pod.started and not pod.ready for pod in seen.pods[listed.key].on(node.name))
     }
-    # A Failed node waits for no pod, and one that tolerated its gate would run on a bad machine.
-    is_waiting = any(each.state is State.ACTIVE for each in turns)
-    pods = [pod for pod in unbound if is_waiting and not pod.daemon_set]
+    pods = [pod for pod in unbound if not pod.daemon_set]
     unlisted = [each for key, each in seen.daemon_sets.items() if key not in graph.listed_by]
     near = {*unready_in, "kube-system"} if unready_in else set()
     is_stuck = unready_in or any(each.overdue for each in turns)
     likeliest_first: list[Iterable[PodDocument | DaemonSet]] = [
-        (pod for pod in pods if pod.node or _HOSTNAME in (pod.spec.node_selector or ())),
+        (pod for pod in pods if pod.node or names.HOSTNAME in (pod.spec.node_selector or ())),
         (pod for pod in pods if pod.metadata.namespace in near),
         (each for each in unlisted if each.metadata.namespace in unready_in),
         (each for each in unlisted if any(o.controller for o in each.metadata.owner_references)),

@@ -77,7 +77,7 @@ def _notes(graph: Graph, rule: Rule) -> list[str]:
         f"priority {rule.spec.priority}": rule.spec.priority != 0,
         f"stable for {rule.spec.stable_seconds}s": rule.spec.stable_seconds > 0,
         "released at its deadline": rule.spec.on_deadline == "Release",
-        "replaces new nodes that fail": rule.spec.on_failure == "Replace",
+        "replaces new nodes that fail": rule.replaces,
         "suspended": rule.spec.suspend,
         "dry run": rule.spec.dry_run,
         "expired": rule.expires <= graph.now,

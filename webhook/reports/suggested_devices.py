@@ -32,7 +32,8 @@ def selects_late(daemon_set: DaemonSet) -> bool:
 
 def device_rule_name(daemon_set: DaemonSet) -> str:
     """NVIDIA has several agents that serve the same nodes."""
-    return "gpu" if "nvidia" in description(daemon_set) else name_after(daemon_set)
+    text = description(daemon_set)
+    return "gpu" if "nvidia" in text and "mellanox" not in text else name_after(daemon_set)
 
 
 def device_drafts(
@@ -45,9 +46,13 @@ def device_drafts(
         if offers := _offers(node, plugins, fleet):
             kinds.setdefault(offers, []).append(node)
     own = _shared_terms(plugins, fleet.working)
-    labels = [_born_with(nodes, fleet.working) for nodes in kinds.values()]
+    offering = [node for nodes in kinds.values() for node in nodes]
+    # A node whose plugin has died shows nothing about which nodes have the devices.
+    known = {name for offers in kinds for name in offers}
+    others = offering + [node for node in fleet.working if known.isdisjoint(node.allocatable)]
+    labels = [_born_with(nodes, others) for nodes in kinds.values()]
     if not (labels and all(labels)):
-        labels = [_born_with([node for nodes in kinds.values() for node in nodes], fleet.working)]
+        labels = [_born_with(offering, others)]
     for label in labels:
         if label:
             terms = [label, *(each for each in own if not _LATE.search(each.key))]

@@ -26,7 +26,7 @@ _WHERE_TO_TOLERATE = {
 
 
 class Suggestion:
-    def __init__(self, known: Snapshot, essential: Sequence[str], now: float) -> None:
+    def __init__(self, known: Snapshot, essential: Sequence[str]) -> None:
         """`essential` names the node of each pod of DNS and of the API server's tunnel."""
         self._known = known
         self.gated = suggested_nodes.gated_nodes(known.nodes.values(), essential)
@@ -38,7 +38,7 @@ class Suggestion:
             if node.ready and not node.exempt and self.gated.selector.matches(node.labels)
             if not (node.registering or node.unschedulable or any(map(is_ours, node.taints)))
         ]
-        self._fleet = Fleet(working, known.observe(now))
+        self._fleet = Fleet(working, known.observe(known.graph.now))
         self.drafts: list[Draft] = []
         self.left_out: dict[str, str] = {}
         """The DaemonSets that no new rule waits for, and why."""

@@ -55,7 +55,6 @@ class Spec(Wire, frozen=True):
 
 
 SIGNAL_FIELDS = frozenset(name for kind in KINDS for name in kind.__struct_encode_fields__)
-SPEC_FIELDS = SIGNAL_FIELDS.union(Spec.__struct_encode_fields__)
 NO_SIGNAL = Fault(
     "spec",
     "nothing says when the rule is met",

@@ -24,6 +24,9 @@ class NodeLabels(Signal, frozen=True):
         if not self.node_labels.possible:
             advice = "Remove one of the requirements that contradict each other."
             yield Fault("spec.nodeLabels", "no node can ever match it", advice)
+        elif rule.bootstrap_only and self.node_labels.matches({}):
+            cause = "a node with no labels matches it, and would pass for good as it registers"
+            yield Fault("spec.nodeLabels", cause, "Also ask for a label that must be there.")
 
     def doubts(self, nodes: Sequence[Node], seen: Observations) -> Iterator[Cause]:
         for each in self.node_labels.expressions:
