@@ -65,7 +65,7 @@ class Model:
 
     def snapshot(self):
         machines = self.machines.values()
-        csi = {m.node.name: CsiNode(m.node.name, "1", "", ("d",)) for m in machines if m.csi}
+        csi = {m.node.name: [CsiNode(m.node.name, "1", "", ("d",))] for m in machines if m.csi}
         nodes = {name: each.node for name, each in self.machines.items()}
         pods = by_daemon_set([AGENT], (each.pod for each in machines if each.pod))
         return Snapshot(self.graph, nodes, {AGENT: self.template}, pods, {CSI_NODES.path: csi})
