@@ -11,7 +11,7 @@ from tests.builders import POOL, bootstrap_doc, gate, node_doc, pod_doc, rule, r
 from tests.chart import CHART
 from tests.e2e.backstop import POLICY, may_open, until_armed
 from tests.e2e.harness import WITH_NODE_LIFECYCLE, cluster_on, eventually, new_cluster
-from tests.e2e.test_helm import helm, run_cleanup_job
+from tests.e2e.helm import helm, run_hook
 from webhook.cluster import paths
 from webhook.cluster.client import STRATEGIC
 from webhook.cluster.errors import ApiError
@@ -316,7 +316,7 @@ async def test_each_way_of_removing_us_frees_the_nodes_behind_it(way):
                 assert (await cluster.readiness("cleanup", "--yes")).code == 0
             elif way == "helm uninstall":
                 uninstall = helm(plane, "uninstall", APP, "-n", NAMESPACE)
-                await asyncio.gather(uninstall, run_cleanup_job(cluster))
+                await asyncio.gather(uninstall, run_hook(cluster, "cleanup"))
             else:
                 await cluster.kubectl("delete", "namespace", NAMESPACE, "--wait=false")
                 await eventually(lambda: may_open(cluster.client, "n"))

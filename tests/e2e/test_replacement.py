@@ -90,7 +90,7 @@ async def test_the_allowance_runs_out_and_comes_back_by_a_pass_or_an_edit(cluste
     await cluster.given(REPLACING)
     await cluster.join_many(6)
     await outlook_says(cluster, "3 not replaced, as the allowance is used up")
-    assert len(asked) == 3
+    await eventually(lambda: len(asked), 3)
     await cluster.join("good", a="True")
     await outlook_says(cluster, "2 not replaced")
     await eventually(lambda: len(asked), 4)

@@ -68,7 +68,8 @@ async def test_a_change_to_a_rule_takes_out_one_young_node_and_said_so(cluster, 
     await cluster.settle()
     command, document = ("apply", change) if change else ("delete", WAIVER)
     preview = await cluster.kubectl(command, "--dry-run=server", "-f", "-", stdin=as_yaml(document))
-    assert 'rule "a" will taint 1 node in service; maxDisrupted defers 11 more' in preview.err
+    said = r'"a" will taint 1 node in service and evict the pods on n0..; maxDisrupted defers 11'
+    assert re.search(said, preview.err)
     await cluster.kubectl(command, "-f", "-", stdin=as_yaml(document))
     await cluster.counts("a", active=1, deferred=11)
     await cluster.edit("a", deadlineSeconds=100_000)
