@@ -21,6 +21,7 @@ _PATIENCE_SECONDS = 600
 async def nrc(plane, options, workers):
     await plane.kubectl("apply", "-f", options.nrc_crd)
     await plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    await plane.kubectl("create", "namespace", "nrr-system")
     flags = ["--health-probe-bind-address=0"]
     if workers > 1:
         flags += [f"--node-concurrent-reconciles={workers}", "--zap-log-level=error"]
