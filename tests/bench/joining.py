@@ -99,10 +99,10 @@ class Replaying(Joiner):
         self._writers = asyncio.Semaphore(fleet.CONCURRENCY)
 
     def _annotations(self, stage, name):
-        """The backstop takes another node's boot ID in the record for a reboot."""
+        """The backstop believes no record that has another node's name or boot ID."""
         annotations = self._states[stage]["metadata"]["annotations"]
         record = annotations[names.RECORD].replace(fleet.boot_id("model"), fleet.boot_id(name))
-        return {**annotations, names.RECORD: record}
+        return {**annotations, names.RECORD: record.replace('"model/', f'"{name}/')}
 
     def node(self, name):
         node = fleet.realistic(name, taints=map(taint, AGENTS))
@@ -118,7 +118,8 @@ class Replaying(Joiner):
 
     async def after_ready(self, name, agent):
         state = self._states[agent]
-        labels = {key: state["metadata"]["labels"].get(key) for key in map(names.go_signal, AGENTS)}
+        ours = (*map(names.go_signal, AGENTS), names.READY_LABEL)
+        labels = {key: state["metadata"]["labels"].get(key) for key in ours}
         patch = {
             "metadata": {"labels": labels, "annotations": self._annotations(agent, name)},
             "spec": {"taints": state["spec"].get("taints")},
