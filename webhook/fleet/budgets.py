@@ -206,6 +206,12 @@ def _shared(standing: _Standing) -> _Standing:
     return standing
 
 
+@lru_cache(maxsize=16_384)
+def shared_pair[Pair](pair: Pair) -> Pair:
+    """Sick nodes all stand differently, but on the same few pairs of a rule and a count."""
+    return pair
+
+
 def _governors(graph: Graph, node: Node) -> dict[Gate, Rule]:
     return {step.rule.gate: step.rule for step in graph.governing(node.labels)}
 
@@ -224,7 +230,7 @@ def _keys(node: Node, rules: Mapping[Gate, Rule], holds: Mapping[Gate, Hold]) ->
             keys[rule.name, Count.PLACE] = None
             if hold.cause is HoldCause.SILENCE and hold.place == gate and not node.not_ready:
                 keys[rule.name, Count.SILENT] = None
-    return tuple(keys)
+    return tuple(map(shared_pair, keys))
 
 
 def _claim(

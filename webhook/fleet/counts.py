@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from webhook.fleet.budgets import Budgets
+from webhook.fleet.budgets import Budgets, shared_pair
 from webhook.fleet.snapshot import Snapshot
 from webhook.fleet.tallies import Tallies, tallies
 from webhook.gates.evaluate import evaluate
@@ -73,7 +73,8 @@ class FleetCounts:
         all_met = not unsettled and all(
             each.reading is None or each.reading.met for each in verdicts.values()
         )
-        new = self.entries[node.name] = Entry(unsettled, _shared(tuple(counted.items())), all_met)
+        pairs = _shared(tuple(map(shared_pair, counted.items())))
+        new = self.entries[node.name] = Entry(unsettled, pairs, all_met)
         if new.tallies != entry.tallies:
             self._recount(dict(entry.tallies), counted)
         # A status also shows the conditions of held nodes, and what a dry run would take out.
