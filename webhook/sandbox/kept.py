@@ -10,7 +10,9 @@ from webhook.sandbox import controlplane
 from webhook.sandbox.controlplane import ControlPlane
 from webhook.sandbox.errors import SandboxError
 from webhook.sandbox.kubelets import Kubelets, node_document
+from webhook.sandbox.processes import until
 from webhook.sandbox.product import Product, installed
+from webhook.signals.csi_drivers import CSI_NODES
 
 CONTROLLERS = (*controlplane.CONTROLLERS, "deployment", "replicaset", "podgc")
 _HERE = Path(__file__).parent
@@ -39,7 +41,7 @@ async def add_other_pools(plane: ControlPlane, kubelets: Kubelets) -> None:
     await plane.kubectl("apply", "-f", _HERE / "workers.yaml")
     await kubelets.register(node_document("worker-1", {"pool": "workers"}))
     # `suggest` leaves out an agent that is not up on a working node.
-    await plane.kubectl("wait", "csinode/worker-1", "--for=create")
+    await until(lambda: plane.client.find(f"{CSI_NODES.path}/worker-1"), "the CSI driver")
     await plane.kubectl("rollout", "status", "-f", _HERE / "workers.yaml", "--timeout=60s")
 
 
