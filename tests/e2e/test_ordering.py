@@ -124,7 +124,8 @@ async def test_a_node_that_is_overdue_no_longer_stops_an_agents_rollout(cluster)
     await cluster.given(daemon_set_doc("b", WILDCARD, image="example.com/v2"))
     await cluster.until("gated", "b", times=2)
     await cluster.settle()
-    assert not cluster.happened("deleted", "b", "working")
+    # Before 1.31, the controller counts no old pod as unavailable, and so replaces one more.
+    assert bool(cluster.happened("deleted", "b", "working")) == (await cluster.minor_version() < 31)
     await cluster.edit("a", deadlineSeconds=1)
     await rolled_out(cluster, 2, "b", "v2")
     assert await cluster.gates() == {"a", "b"}
